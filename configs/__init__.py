@@ -1,0 +1,1 @@
+"""The Hydra config tree: `train.yaml`, its groups and the recipes."""

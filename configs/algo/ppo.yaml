@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_algo_ppo@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_env_gym@_here_

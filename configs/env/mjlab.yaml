@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_env_mjlab@_here_

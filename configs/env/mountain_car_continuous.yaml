@@ -1,0 +1,6 @@
+defaults:
+  - /rlrun_env_task@_here_
+  - _self_
+
+name: mountain_car_continuous
+target: rlrun.envs.mountain_car:MountainCarContinuous

@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_env_task@_here_

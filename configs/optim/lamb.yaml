@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_optim_lamb@_here_

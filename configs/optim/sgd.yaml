@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_optim_sgd@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_policy_cnn@_here_

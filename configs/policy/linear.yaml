@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_policy_linear@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_policy_mlp@_here_

@@ -1,0 +1,1 @@
+# Chosen with recipe=none, to train on the plain defaults.

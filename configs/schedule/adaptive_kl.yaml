@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_schedule_adaptive_kl@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_schedule_constant@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_schedule_cosine@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_schedule_linear@_here_

@@ -1,0 +1,1 @@
+"""The built-in batched tasks. They are loaded by name, just as a user's own are."""

@@ -1,0 +1,13 @@
+"""Fast, resumable PPO and ARS training for controllers that face real latency."""
+
+from typing import TYPE_CHECKING
+
+from rlrun.imports import lazy_exports
+
+if TYPE_CHECKING:
+    from rlrun.api import load_policy, train
+
+__all__ = ["load_policy", "train"]
+
+# `rlrun --help` and the worker processes import this package, and need no torch.
+__getattr__ = lazy_exports(dict.fromkeys(__all__, "rlrun.api"))

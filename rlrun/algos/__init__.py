@@ -1,0 +1,1 @@
+"""The learning algorithms. Each meets the contract in `rlrun.algos.contract`."""

@@ -1,0 +1,39 @@
+"""The functions for notebooks and scripts."""
+
+import os
+import shlex
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rlrun.errors import UsageError
+from rlrun.policy import Controller, Policy
+from rlrun.runs.checkpoints import BEST, load_checkpoint
+
+if TYPE_CHECKING:
+    from rlrun.runs.folder import Run
+
+
+def train(overrides: Sequence[str] | str = ()) -> "Run":
+    """Train as `rlrun train` does with these overrides, and return the run.
+
+    The run has `path`, `summary`, `metrics` and `config`, and can be passed to `load_policy`.
+    A wrong config raises `rlrun.errors.UsageError`, which is a `ValueError`.
+    """
+    from rlrun.launch.command import Command
+    from rlrun.launch.single import run_single
+    from rlrun.terminal.progress import open_display
+
+    command = Command.parse(shlex.split(overrides) if isinstance(overrides, str) else overrides)
+    if command.is_query or command.is_sweep:
+        raise UsageError("rlrun.train makes one run. For a sweep, use the command: rlrun train -m")
+    with open_display() as display:
+        return run_single(command, display)
+
+
+def load_policy(
+    run_dir: str | os.PathLike[str], checkpoint: str | os.PathLike[str] = BEST
+) -> Controller:
+    """A run's policy on the CPU. `checkpoint` is "best", "last" or a file."""
+    _, contents = load_checkpoint(run_dir, checkpoint, note=warnings.warn)
+    return Controller(Policy.from_stored(contents["policy"]))

@@ -1,0 +1,58 @@
+"""What the commands share: their options, and how they stop and print."""
+
+import contextlib
+import json
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rlrun.errors import Stopped, UsageError
+from rlrun.signals import handling_signals, stop_at_once
+
+RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
+Overrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[OVERRIDES]...", help="Settings, as key=value.")
+]
+CheckpointOption = Annotated[str, typer.Option(metavar="best|last|FILE", help="Which policy.")]
+JsonOption = Annotated[
+    bool, typer.Option("--json", help="Print one JSON document and nothing else.")
+]
+
+
+@contextlib.contextmanager
+def stoppable() -> Iterator[None]:
+    """End with the status that a shell expects after SIGINT or SIGTERM."""
+    try:
+        with handling_signals(stop_at_once):
+            yield
+    except Stopped as stop:
+        raise typer.Exit(stop.exit_status) from None
+
+
+@contextlib.contextmanager
+def keeping_stdout_clean() -> Iterator[None]:
+    """What an environment or a library prints must not mix with the command's result."""
+    with stoppable(), contextlib.redirect_stdout(sys.stderr):
+        yield
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def quoted(path: object) -> str:
+    """A path as it can be pasted into a shell."""
+    return shlex.quote(str(path))

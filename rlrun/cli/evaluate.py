@@ -1,0 +1,61 @@
+"""`rlrun eval`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rlrun import formats
+from rlrun.cli.common import (
+    CheckpointOption,
+    JsonOption,
+    Overrides,
+    RunArgument,
+    keeping_stdout_clean,
+    print_json,
+    writing,
+)
+from rlrun.terminal.console import say, warn
+
+
+def evaluate(
+    run: RunArgument,
+    overrides: Overrides = None,
+    episodes: Annotated[int | None, typer.Option(min=1, help="By default the run's own.")] = None,
+    checkpoint: CheckpointOption = "best",
+    video: Annotated[Path | None, typer.Option(help="Film one episode, as .mp4 or .gif.")] = None,
+    selection_seeds: Annotated[
+        bool, typer.Option("--selection-seeds", help="Play the episodes behind eval/return.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Score a policy, under its training conditions or under the overrides."""
+    settings = [*(overrides or []), *([f"eval.episodes={episodes}"] if episodes else [])]
+    with keeping_stdout_clean():
+        from rlrun.sim.headless import choose_offscreen_renderer
+        from rlrun.trained import open_trained
+        from rlrun.video import check_video_path, film_to_file
+
+        if video:
+            check_video_path(video)
+            choose_offscreen_renderer()
+        with open_trained(run, checkpoint, settings, warn) as trained:
+            if video:
+                with writing(video):
+                    film_to_file(trained.policy, trained.simulator, trained.config, video)
+            score = trained.score("selection" if selection_seeds else "fresh")
+        capped = int((score.lengths >= trained.config.episode_cap).sum())
+        if capped and trained.simulator.spec.max_steps is None:
+            warn(f"{capped} episodes were ended at episode_cap={trained.config.episode_cap}.")
+    result = score.plain()
+    if as_json:
+        print_json(result | {"checkpoint": str(trained.checkpoint), "step": trained.step})
+        return
+    mean, std, low, high = (
+        formats.score(result[f"return_{name}"]) for name in ("mean", "std", "min", "max")
+    )
+    say(f"{trained.checkpoint} (step {trained.step:,})")
+    say(f"Return {mean} ± {std} over {result['episodes']} episodes, from {low} to {high}.")
+    say(f"Episodes last {result['length_mean']:,.1f} steps on average.")
+    if video:
+        say(f"Video: {video}")

@@ -1,0 +1,53 @@
+"""`rlrun export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rlrun.cli.common import (
+    CheckpointOption,
+    JsonOption,
+    RunArgument,
+    keeping_stdout_clean,
+    print_json,
+    writing,
+)
+from rlrun.errors import UsageError
+from rlrun.imports import require
+from rlrun.terminal.console import say, warn
+
+
+def export(
+    run: RunArgument,
+    out: Annotated[
+        Path | None, typer.Option(help="By default policy.onnx in the run's folder.")
+    ] = None,
+    checkpoint: CheckpointOption = "best",
+    as_json: JsonOption = False,
+) -> None:
+    """Write the whole controller as one ONNX file, and prove that it matches the policy."""
+    require("export", "onnx", "onnxscript", "onnxruntime")
+    path = out or (run.with_suffix(".onnx") if run.is_file() else run / "policy.onnx")
+    if path.suffix != ".onnx":
+        raise UsageError(f"--out {path} must end in .onnx.")
+    with keeping_stdout_clean():
+        from rlrun.export.writer import export_policy, vectors_path
+        from rlrun.trained import open_trained
+
+        with open_trained(run, checkpoint, [], warn) as trained, writing(path):
+            proof = export_policy(trained, path)
+    if as_json:
+        files = {"file": str(path), "test_vectors": str(vectors_path(path))}
+        print_json(files | {key: value for key, value in vars(proof).items() if key != "vectors"})
+        return
+    ties = f", and {proof.ties} ties between discrete actions" if proof.ties else ""
+    say(f"Wrote {path} ({path.stat().st_size / 1000:,.0f} kB) and {vectors_path(path).name}.")
+    say(
+        f"It matches the policy in ONNX Runtime over {proof.steps:,} steps with {proof.resets} "
+        f"episode starts. The largest difference is {proof.largest_error:.1e}{ties}."
+    )
+    say(
+        f"One call takes {proof.median_seconds * 1e6:,.0f} µs (median) and "
+        f"{proof.p99_seconds * 1e6:,.0f} µs (p99) on one thread of this machine."
+    )

@@ -1,0 +1,49 @@
+"""The `rlrun` command."""
+
+import contextlib
+import gc
+import sys
+
+import typer
+
+from rlrun.cli import check, evaluate, export, listing, margin, report, resume, train, tune
+from rlrun.errors import RlrunError
+
+app = typer.Typer(
+    help="Train reinforcement-learning controllers that still work with real latency.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+# These take Hydra's flags, which Typer has to pass on untouched.
+_WITH_HYDRA_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+app.command("train", context_settings=_WITH_HYDRA_FLAGS, add_help_option=False)(train.train)
+app.command("resume")(resume.resume)
+app.command("eval")(evaluate.evaluate)
+app.command("margin")(margin.margin)
+app.command("export")(export.export)
+app.command("tune", context_settings=_WITH_HYDRA_FLAGS)(tune.tune)
+app.command("report")(report.report)
+app.command("check", context_settings=_WITH_HYDRA_FLAGS)(check.check)
+app.command("list")(listing.list_choices)
+
+
+def main() -> None:
+    # Importing torch makes a million objects, and the collector would keep going over them all.
+    gc.set_threshold(200_000)
+    try:
+        _dispatch(sys.argv[1:])
+    finally:
+        gc.freeze()  # or Python would go over them once more on its way out
+
+
+def _dispatch(arguments: list[str]) -> None:
+    try:
+        app(arguments, prog_name="rlrun")
+    except RlrunError as error:
+        with contextlib.suppress(OSError):
+            print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

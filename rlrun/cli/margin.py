@@ -1,0 +1,100 @@
+"""`rlrun margin`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rlrun import formats
+from rlrun.cli.common import CheckpointOption, JsonOption, keeping_stdout_clean, print_json, writing
+from rlrun.errors import UsageError
+from rlrun.imports import require
+from rlrun.runs.files import write_atomically
+from rlrun.terminal.console import say, show_table, warn
+
+if TYPE_CHECKING:
+    from rlrun.margin.result import Margin
+
+_FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+def margin(
+    arguments: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help="Runs or sweeps, and any overrides.")
+    ],
+    checkpoint: CheckpointOption = "best",
+    episodes: Annotated[int, typer.Option(min=2, help="For each condition.")] = 20,
+    max_lag: Annotated[
+        int | None, typer.Option(help="In steps. By default 8, or twice the training lag.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The figure. By default margin.png in the first folder.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Find how much latency, noise and model error a policy survives."""
+    # A sweep's folders have = in their names, so only what is not a folder is an override.
+    overrides = [item for item in arguments if "=" in item and not Path(item).exists()]
+    folders = [Path(item) for item in arguments if item not in overrides]
+    if not folders:
+        raise UsageError(f"There is no run's folder among: {' '.join(arguments)}")
+    if out and out.suffix not in _FIGURE_SUFFIXES:
+        raise UsageError(f"--out {out} must end in one of {', '.join(_FIGURE_SUFFIXES)}.")
+    with keeping_stdout_clean():
+        from rlrun.margin.measure import measure_margin
+        from rlrun.margin.result import FILE
+        from rlrun.runs.folder import runs_in
+        from rlrun.terminal.progress import open_display
+        from rlrun.trained import open_trained
+
+        if out:
+            require("plot", "matplotlib")
+        margins = []
+        # Shared seeds, so that runs meet the same episodes.
+        settings = ["seed=0", f"eval.episodes={episodes}", *overrides]
+        with open_display() as display:
+            for run in runs_in(folders):
+                with open_trained(run, checkpoint, settings, display.note) as trained:
+                    margins.append(measure_margin(trained, str(run), max_lag, display))
+                with writing(run.path / FILE):
+                    write_atomically(
+                        run.path / FILE, margins[-1].model_dump_json(indent=1).encode()
+                    )
+        figure = _draw(margins, out or folders[0] / "margin.png")
+    if as_json:
+        runs = [each.model_dump(mode="json") for each in margins]
+        print_json({"runs": runs, "figure": figure and str(figure)})
+        return
+    for each in margins:
+        _show(each)
+    say(f"Saved {FILE} in each run's folder" + (f", and the figure as {figure}" if figure else "."))
+
+
+def _draw(margins: list["Margin"], path: Path) -> Path | None:
+    try:
+        require("plot", "matplotlib")
+    except UsageError as error:
+        warn(f"There is no figure. {error}")
+        return None
+    from rlrun.margin.plot import draw_margins
+
+    with writing(path):
+        write_atomically(path, draw_margins(margins, path.suffix))
+    return path
+
+
+def _show(margin: "Margin") -> None:
+    say(
+        f"{margin.run}: returns {formats.score(margin.reference_return)} as trained, and "
+        f"{formats.score(margin.no_control_return)} without control "
+        f"({margin.episodes} episodes each)\n"
+    )
+    for unit in dict.fromkeys(axis.unit for axis in margin.axes.values()):
+        axes = [axis for axis in margin.axes.values() if axis.unit == unit]
+        values = [axes[0].label(point.value, with_unit=False) for point in axes[0].points]
+        rows = [[axis.title, *(formats.score(p.return_mean) for p in axis.points)] for axis in axes]
+        show_table([axes[0].unit_label.strip(), *values], rows)
+        say()
+    for axis in margin.axes.values():
+        say(f"{axis.title}: {axis.verdict}.")
+    say()

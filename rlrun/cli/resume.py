@@ -1,0 +1,47 @@
+"""`rlrun resume`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rlrun.cli.common import Overrides, stoppable
+from rlrun.cli.train import show_jobs, show_run
+
+if TYPE_CHECKING:
+    from rlrun.reporter import Reporter
+    from rlrun.runs.folder import Run
+
+
+def resume(
+    folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder, or a sweep's.")],
+    overrides: Overrides = None,
+) -> None:
+    """Continue a run exactly, or every unfinished run of a sweep. steps=N extends them."""
+    with stoppable():
+        from rlrun.config.compose import parse_overrides
+        from rlrun.launch.jobs import jobs_to_resume
+        from rlrun.launch.preload import start_job_server
+        from rlrun.runs.folder import Run
+
+        changes = parse_overrides(overrides or [])
+        if Run(folder).exists():
+            show_run(lambda display: _resume_one(Run(folder), changes, display))
+            return
+        jobs = jobs_to_resume(folder, changes)
+        start_job_server()
+
+        from rlrun.launch.sweep import check_changes
+
+        check_changes(jobs)
+        with Run(folder).locked():
+            show_jobs(jobs, folder)
+
+
+def _resume_one(run: "Run", changes: dict[str, Any], display: "Reporter") -> "Run":
+    from rlrun.training import job
+    from rlrun.training.plan import Resources
+
+    resources = Resources.of_process()
+    with resources.team.connected():
+        return job.resume(run, changes, resources, display)

@@ -1,0 +1,119 @@
+"""`rlrun train`."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from rlrun import formats
+from rlrun.cli.common import quoted, stoppable, writing
+from rlrun.errors import Stopped, UsageError
+from rlrun.terminal.console import say, show_table
+
+if TYPE_CHECKING:
+    from rlrun.launch.command import Command
+    from rlrun.launch.jobs import Job
+    from rlrun.launch.sweep import Outcomes
+    from rlrun.reporter import Reporter
+    from rlrun.runs.folder import Run
+
+
+def train(context: typer.Context) -> None:
+    """Train a policy, or with -m a sweep of them."""
+    with stoppable():
+        from rlrun.launch.command import Command
+        from rlrun.launch.single import run_single
+
+        command = Command.parse(context.args)
+        if command.is_query:
+            command.answer()
+        elif command.is_sweep:
+            _sweep(command)
+        else:
+            show_run(lambda display: run_single(command, display))
+
+
+def show_run(work: Callable[["Reporter"], "Run"]) -> None:
+    """Do one run under a progress display, and end with its score and what to try next."""
+    from rlrun.terminal.progress import is_leading_rank, open_display
+
+    with open_display() as display:
+        run = work(display)
+    if not is_leading_rank():
+        return
+    summary, folder = run.summary, quoted(run)
+    say(
+        f"Return {formats.score(summary['return_mean'])} ± {formats.score(summary['return_std'])} "
+        f"over {summary['episodes']} fresh episodes, after {summary['steps']:,} steps in "
+        f"{formats.duration(summary['seconds'])} "
+        f"({formats.count(summary['steps_per_second'])} steps/s, {summary['engine']})."
+    )
+    say(f"Saved in {run}\nNext:")
+    say(f"  rlrun eval {folder} --video episode.gif\n  rlrun margin {folder}")
+    say(f"  rlrun export {folder}\n  tensorboard --logdir {folder}")
+
+
+def _sweep(command: "Command") -> None:
+    from rlrun.launch.grid import expand, sweep_folder
+    from rlrun.launch.jobs import add_to_manifest
+    from rlrun.launch.preload import start_job_server
+    from rlrun.runs.folder import Run
+
+    if not command.composed.hydra.sweeper._target_.endswith(".BasicSweeper"):
+        raise UsageError("Only Hydra's basic sweeper is supported. To search, use `rlrun tune`.")
+    folder, is_local = sweep_folder(command), not command.needs_launcher
+    if is_local:
+        start_job_server()
+    jobs = expand(command, folder)
+
+    from rlrun.launch.sweep import check_jobs
+
+    check_jobs(jobs, against_machine=is_local)
+    with Run(folder).locked():
+        with writing(folder):
+            add_to_manifest(folder, jobs)
+        show_jobs(jobs, folder, None if is_local else command)
+
+
+def show_jobs(jobs: Sequence["Job"], folder: Path, launcher: "Command | None" = None) -> None:
+    """Run the jobs that have work left, and end with a table of them all."""
+    from rlrun.launch.cluster import run_on_launcher
+    from rlrun.launch.sweep import has_work, run_locally
+    from rlrun.terminal.progress import open_sweep_display
+
+    outcomes: Outcomes = {}
+    pending = [job for job in jobs if has_work(job)]
+    if len(pending) < len(jobs):
+        say(f"{len(jobs) - len(pending)} of the {len(jobs)} jobs are finished already.")
+    try:
+        if launcher and pending:
+            run_on_launcher(launcher, folder, pending, outcomes)
+        else:
+            with open_sweep_display(len(pending)) as display:
+                run_locally(pending, display, outcomes)
+    except Stopped:
+        _show_results(jobs, folder, outcomes)
+        say(f"Stopped and saved. To go on: rlrun resume {quoted(folder)}")
+        raise
+    _show_results(jobs, folder, outcomes)
+    say(f"Saved in {folder}\nNext:\n  rlrun report {quoted(folder)}")
+    say(f"  tensorboard --logdir {quoted(folder)}")
+    if any(outcome.status != "finished" for outcome in outcomes.values()):
+        raise typer.Exit(1)
+
+
+def _show_results(jobs: Sequence["Job"], folder: Path, outcomes: "Outcomes") -> None:
+    rows, problems = [], []
+    for job in jobs:
+        name, summary = str(job.folder.relative_to(folder)), job.run.summary
+        outcome = outcomes.get(job.folder)
+        status = outcome.status if outcome else summary.get("status", "not started")
+        scores = [formats.score(summary.get(key)) for key in ("return_mean", "return_std")]
+        steps = formats.count(summary.get("steps", 0))
+        rows.append([name, status, *scores, steps, formats.duration(summary.get("seconds"))])
+        if outcome and outcome.problem:
+            problems.append(f"{name}: {outcome.problem}")
+    show_table(["job", "status", "return", "std", "steps", "time"], rows, text_columns=2)
+    for problem in problems:
+        say(problem)

@@ -1,0 +1,1 @@
+"""The typed config, and how Hydra's files and overrides become one."""

@@ -1,0 +1,227 @@
+"""Composes configs with Hydra, adding recipes and messages that name the fix."""
+
+import contextlib
+import difflib
+import functools
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from rlrun.config.catalogue import PACKAGED
+from rlrun.config.keys import spell, with_values
+from rlrun.config.parse import changed, explain_unknown_key, is_open_key, parse_config
+from rlrun.config.schema import GROUP_TAGS, Config, group_options
+from rlrun.config.user_files import user_folder_source
+from rlrun.errors import UsageError
+from rlrun.imports import require
+
+PRIMARY = "train"
+_TUNED_GROUPS = ("policy", "optim", "schedule")
+
+
+class Composer(ConfigLoaderImpl):
+    """Hydra's loader, which also applies the parts of a recipe that suit the user's choices."""
+
+    def __init__(self, config_dir: str | None = None) -> None:
+        _register_with_hydra()
+        search_path = create_config_search_path(f"pkg://{PACKAGED}")
+        if config_dir is not None:
+            source = user_folder_source(Path(config_dir))
+            search_path.prepend("command-line", source, anchor=SearchPathQuery(provider="schema"))
+        super().__init__(search_path)
+
+    def load_configuration(
+        self,
+        config_name: str | None,
+        overrides: list[str],
+        run_mode: RunMode,
+        from_shell: bool = True,
+        validate_sweep_overrides: bool = True,
+    ) -> DictConfig:
+        _register_with_hydra()  # a launcher may have sent this loader to another process
+        load = functools.partial(
+            super().load_configuration,
+            config_name,
+            run_mode=run_mode,
+            from_shell=from_shell,
+            validate_sweep_overrides=validate_sweep_overrides,
+        )
+        with self._plain_errors(config_name, overrides):
+            # Which values of a recipe apply is known only once the groups have been chosen.
+            _store_tuned({})
+            config = load(overrides)
+            self._check_recipe_exists(config.hydra.runtime.choices)
+            if config.get("recipe"):
+                _store_tuned(_applicable(config))
+                config = load(overrides)
+            with open_dict(config):
+                config.pop("recipe", None)
+            _fill_rate(config)
+        return config
+
+    def _check_recipe_exists(self, choices: DictConfig) -> None:
+        """The recipe is optional, so Hydra passes over a misspelt one in silence."""
+        name, recipes = choices.get("recipe"), self.get_group_options("recipe")
+        if name not in (None, f"{choices.get('algo')}_{choices.get('env')}", *recipes):
+            raise UsageError(_explain_choice("recipe", name, recipes))
+
+    @contextlib.contextmanager
+    def _plain_errors(self, config_name: str | None, overrides: list[str]) -> Iterator[None]:
+        try:
+            with refusing_bad_input():
+                yield
+        except UsageError as error:
+            message = self._explain(error.__cause__, config_name, overrides)
+            if message is None:
+                raise
+            raise UsageError(message) from None
+
+    def _explain(self, error: object, config_name: str | None, overrides: list[str]) -> str | None:
+        if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+            group, _, choice = error.missing_cfg_file.rpartition("/")
+            if group:
+                return _explain_choice(group, choice, self.get_group_options(group))
+            return f"There is no config file {choice}.yaml. Name its folder with -cd DIR."
+        found = re.match(r"Could not override '([^']+)'\.\nTo append to your config", str(error))
+        if found is None:
+            return None
+        key = found[1]
+        if is_open_key(key):
+            return f"{key} is a new key, so it needs a plus sign: +{key}=..."
+        choices = [item for item in overrides if self.repository.group_exists(_key_of(item))]
+        values = task_values(self.load_configuration(config_name, choices, RunMode.MULTIRUN))
+        return explain_unknown_key(key, values)
+
+
+@contextlib.contextmanager
+def refusing_bad_input() -> Iterator[None]:
+    """Report what Hydra and OmegaConf cannot read as the user's mistake."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        override = getattr(error, "override", None)
+        if override:
+            message = (
+                f"Cannot read {override!r}. Write key=value, and put a value with spaces or "
+                """punctuation in quotes that reach rlrun: "key='a value'"."""
+            )
+        else:
+            message = str(error).strip() or str(error.__cause__)
+        raise UsageError(message) from error
+
+
+def task_values(config: DictConfig) -> dict[str, Any]:
+    """A composed config without Hydra's own part, as plain values."""
+    with refusing_bad_input():
+        task = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        return cast(
+            dict[str, Any], OmegaConf.to_container(task, resolve=True, throw_on_missing=True)
+        )
+
+
+def compose_values(overrides: Sequence[str]) -> dict[str, Any]:
+    """What `rlrun train` makes of these overrides, not yet checked."""
+    return task_values(Composer().load_configuration(PRIMARY, list(overrides), RunMode.RUN))
+
+
+def compose(overrides: Sequence[str]) -> Config:
+    return parse_config(compose_values(overrides))
+
+
+def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
+    """Plain `key=value` overrides, for changing the config of an existing run."""
+    with refusing_bad_input():
+        parsed = OverridesParser.create().parse_overrides(list(overrides))
+    for override in parsed:
+        if override.is_sweep_override() or override.is_delete():
+            raise UsageError(f"{override.input_line} must set one value, as in key=value.")
+    return {override.key_or_group: override.value() for override in parsed}
+
+
+def with_overrides(config: Config, overrides: Sequence[str]) -> Config:
+    """`config` changed by overrides. `env=NAME` replaces the environment and its randomization."""
+    values = parse_overrides(overrides)
+    if "env" in values:
+        fresh = compose_values([f"env={spell(values.pop('env'))}"])
+        replaced = {"env": fresh["env"], "randomize": {}}
+        return parse_config(with_values(config.plain() | replaced, values))
+    return changed(config, values)
+
+
+def _key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+")
+
+
+def _explain_choice(group: str, choice: str, options: list[str]) -> str:
+    if group == "env" and choice.startswith("Mjlab-"):
+        return f"env={choice} looks like an mjlab id. Write: env=mjlab env.id={choice}"
+    if group == "env" and re.search(r"-v\d+$|:", choice):
+        return f"env={choice} looks like a Gymnasium id. Write: env=gym env.id={choice}"
+    if group == "hydra/launcher" and choice.startswith(("ray", "submitit")):
+        extra, engine = ("ray", "ray") if choice.startswith("ray") else ("slurm", "submitit")
+        require(extra, f"hydra_plugins.hydra_{engine}_launcher")
+    guesses = difflib.get_close_matches(choice.lower(), options, n=1)
+    guess = f" Did you mean {group}={guesses[0]}?" if guesses else ""
+    return f"{group}={choice} does not exist.{guess} The choices are: {', '.join(options)}."
+
+
+def _applicable(config: DictConfig) -> dict[str, Any]:
+    """The recipe, with only those values of each tuned group that belong to the chosen option."""
+    recipe = cast(dict[str, Any], OmegaConf.to_container(config.recipe))
+    recipe.pop("untuned", None)  # a mark for `rlrun list`
+    name, choices = config.hydra.runtime.choices.recipe, config.hydra.runtime.choices
+    tuned_for = recipe.get("algo", {}).pop("name", config.algo.name)
+    if tuned_for != config.algo.name:
+        raise UsageError(f"recipe={name} is for algo={tuned_for}. Add that, or choose another.")
+    for group in _TUNED_GROUPS:
+        by_option = recipe.get(group, {})
+        if not all(isinstance(values, dict) for values in by_option.values()):
+            raise UsageError(
+                f"recipe={name} must put its {group} values under the option that they were "
+                f"tuned for, as in `{group}: {{{choices[group]}: {{...}}}}`."
+            )
+        recipe[group] = by_option.get(choices[group], {})
+    return recipe
+
+
+def _store_tuned(values: dict[str, Any]) -> None:
+    ConfigStore.instance().store("rlrun_tuned", values, package="_global_", provider="rlrun")
+
+
+def _fill_rate(config: DictConfig) -> None:
+    name = OmegaConf.select(config, "optim.name")
+    optimizer: Any = group_options("optim").get(name)
+    if optimizer is not None and config.optim.get("lr", 0) is None:
+        config.optim.lr = optimizer.default_rates.get(OmegaConf.select(config, "algo.name"))
+
+
+@functools.cache
+def _register_with_hydra() -> None:
+    """Store the schema's defaults, so that they are written down only once."""
+    if version.getbase() is None:
+        version.setbase("1.3")
+    setup_globals()
+    OmegaConf.register_new_resolver(
+        "unique", lambda: secrets.token_hex(3), use_cache=True, replace=True
+    )
+    store = functools.partial(ConfigStore.instance().store, provider="rlrun")
+    store("rlrun_defaults", Config().model_dump(mode="json", exclude=set(GROUP_TAGS)))
+    for group, tag in GROUP_TAGS.items():
+        for name, section in group_options(group).items():
+            defaults = {tag: name} | section().model_dump(mode="json")
+            store(f"rlrun_{group}_{name}", defaults | ({"lr": None} if group == "optim" else {}))

@@ -1,0 +1,60 @@
+"""The `policy` group."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from rlrun.config.section import Auto, Count, CountOrZero, Section, setting
+from rlrun.config.span import MAX_LAG_STEPS
+
+History = Annotated[CountOrZero, Field(le=3 * MAX_LAG_STEPS)]
+
+
+class _Policy(Section):
+    normalize_obs: bool | Literal["scale"] = setting(
+        True,
+        "Standardize observations by their running statistics. scale: divide by their root mean "
+        "square only, so that zero stays zero, as a regulator wants.",
+    )
+    obs_history: History | Auto = setting(
+        "auto", "Earlier observations given as input. auto: a few, if a lag varies."
+    )
+    action_history: History | Auto = setting(
+        "auto", "Earlier actions given as input. auto: as many as the longest lags span."
+    )
+
+
+class LinearPolicyConfig(_Policy):
+    """One matrix from observations to actions."""
+
+    name: Literal["linear"] = "linear"
+    bias: bool = setting(False, "Add a constant to each output.")
+
+
+class LayeredConfig(_Policy):
+    hidden: tuple[Count, ...] = setting((64, 64), "Widths of the hidden layers.")
+    activation: Literal["tanh", "relu", "elu", "silu"] = setting("tanh", "Their activation.")
+
+
+class MlpConfig(LayeredConfig):
+    """A multilayer perceptron. Any images first pass through the default CNN."""
+
+    name: Literal["mlp"] = "mlp"
+
+
+class GruConfig(LayeredConfig):
+    """A GRU in front of the hidden layers. Its state starts at zero in each episode."""
+
+    name: Literal["gru"] = "gru"
+    memory: Count = setting(64, "Width of the recurrent state.")
+
+
+class CnnConfig(LayeredConfig):
+    """Convolutions of your choosing over each image, in front of the hidden layers."""
+
+    name: Literal["cnn"] = "cnn"
+    channels: tuple[Count, ...] = setting((32, 64, 64), "Channels of each convolution.")
+    features: Count = setting(256, "Width of the dense layer after the convolutions.")
+
+
+PolicyConfig = MlpConfig | LinearPolicyConfig | GruConfig | CnnConfig

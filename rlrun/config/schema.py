@@ -1,0 +1,92 @@
+"""The whole config of a run."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from rlrun.config.algo import AlgoConfig, PpoConfig
+from rlrun.config.env import EnvConfig, TaskConfig
+from rlrun.config.latency import LatencyConfig
+from rlrun.config.optim import AdamWConfig, CosineConfig, OptimConfig, ScheduleConfig
+from rlrun.config.policy import MlpConfig, PolicyConfig
+from rlrun.config.section import (
+    Auto,
+    Count,
+    CountOrZero,
+    NonNegative,
+    Real,
+    Section,
+    options,
+    setting,
+)
+from rlrun.config.span import Factor
+
+# Each group's classes, by the value of the field that tells them apart.
+GROUP_TAGS = {"algo": "name", "env": "kind", "policy": "name", "optim": "name", "schedule": "name"}
+
+# These keys change only the rounding, and these nothing in the weights at all.
+MACHINE_KEYS = ("device", "compile", "threads")
+NEUTRAL_KEYS = ("checkpoint", "env.workers", "env.timeout", "eval.video")
+
+
+def _check_device(name: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+        raise ValueError("must be auto, cpu, cuda or cuda:N")
+    return name
+
+
+class EvalConfig(Section):
+    episodes: Annotated[Count, Field(le=1_000_000)] | Auto = setting(
+        "auto", "Episodes per evaluation. auto: 100 for torch tasks, else 20."
+    )
+    every: CountOrZero | Auto = setting(
+        "auto", "Environment steps between evaluations; 0: only at the end. auto: steps / 10."
+    )
+    video: bool = setting(False, "Put a clip of the delivered policy in TensorBoard.")
+
+
+class CheckpointConfig(Section):
+    every_seconds: NonNegative = setting(30.0, "Time between saves; 0 saves every iteration.")
+    keep: Count = setting(3, "Resumable checkpoints to keep. The best policy is kept besides.")
+
+
+class Config(Section):
+    steps: Count = setting(1_000_000, "Environment steps in all. The last iteration is completed.")
+    seed: CountOrZero = setting(0, "Every random stream is derived from it.")
+    stop_at_return: Real | None = setting(None, "Finish once `eval/return` reaches this.")
+    device: Annotated[str, AfterValidator(_check_device)] = setting(
+        "auto", "auto, cpu, cuda or cuda:N. auto takes a GPU if the job is big enough to gain."
+    )
+    compile: bool | Auto = setting(
+        "auto", "Compiled code on a CPU, CUDA graphs on a GPU. auto: if the run is long enough."
+    )
+    threads: Annotated[Count, Field(le=1024)] | Auto = setting(
+        "auto", "torch's CPU threads. auto: what the batch can use, and 1 in a sweep."
+    )
+    init_from: str | None = setting(None, "A run or checkpoint whose policy this run starts from.")
+    log_every: CountOrZero | Auto = setting(
+        "auto", "Environment steps between logged iterations. auto: steps / 1000."
+    )
+    episode_cap: Count = setting(
+        10_000, "Where ARS and evaluation end an episode that has no time limit."
+    )
+    algo: Annotated[AlgoConfig, Field(discriminator="name")] = PpoConfig()
+    env: Annotated[EnvConfig, Field(discriminator="kind")] = TaskConfig()
+    policy: Annotated[PolicyConfig, Field(discriminator="name")] = MlpConfig()
+    optim: Annotated[OptimConfig, Field(discriminator="name")] = AdamWConfig()
+    schedule: Annotated[ScheduleConfig, Field(discriminator="name")] = CosineConfig()
+    latency: LatencyConfig = LatencyConfig()
+    randomize: dict[str, Factor] = setting(
+        {}, "Factors on physical parameters, drawn per episode: +randomize.NAME=0.8..1.2."
+    )
+    eval: EvalConfig = EvalConfig()
+    checkpoint: CheckpointConfig = CheckpointConfig()
+
+    def plain(self) -> dict[str, Any]:
+        """The config as dicts, lists, strings and numbers."""
+        return self.model_dump(mode="json")
+
+
+def group_options(group: str) -> dict[str, type[Section]]:
+    return options(Config.model_fields[group].annotation, GROUP_TAGS[group])

@@ -1,0 +1,46 @@
+"""What all parts of the config share."""
+
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+T = TypeVar("T")
+
+AUTO = "auto"
+Auto = Literal["auto"]
+
+
+def _refuse_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_refuse_bool)]
+Real = Annotated[float, BeforeValidator(_refuse_bool)]
+Count = Annotated[Whole, Field(ge=1)]
+CountOrZero = Annotated[Whole, Field(ge=0)]
+Positive = Annotated[Real, Field(gt=0)]
+NonNegative = Annotated[Real, Field(ge=0)]
+Fraction = Annotated[Real, Field(ge=0, le=1)]
+BelowOne = Annotated[Real, Field(ge=0, lt=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def setting(default: T, description: str) -> T:
+    """A field. Its description is its entry in the manual's config reference."""
+    return Field(default=default, description=description)
+
+
+def options(group: Any, tag: str = "name") -> dict[str, type[Section]]:
+    """The classes in a union of sections, by the value of their `tag` field."""
+    return {option.model_fields[tag].default: option for option in get_args(group)}
+
+
+def settled(value: int | Auto) -> int:
+    """The number of a setting in a resolved config, where `auto` no longer occurs."""
+    assert isinstance(value, int)
+    return value

@@ -1,0 +1,179 @@
+"""Records the operators that a step runs, and the tensors that it runs them on.
+
+The record is both the compiler's input and the cache key. Whatever changes the computation,
+wherever in Python it lives, changes the key; what only changes a tensor's values does not.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils.weak import WeakIdKeyDictionary
+
+aten = torch.ops.aten
+
+
+class NotRecordable(Exception):
+    """The step does something that a replay of its operators would not repeat."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Stands for a tensor in a program."""
+
+    number: int
+
+
+class Input(NamedTuple):
+    slot: Slot
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+
+
+class Call(NamedTuple):
+    operator: str
+    args: Any
+    kwargs: dict[str, Any]
+    results: tuple[Slot | None, ...]
+
+
+@dataclass
+class Program:
+    inputs: list[Input] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+
+
+class Recording(NamedTuple):
+    program: Program
+    tensors: list[Tensor]  # the program's inputs
+
+
+def record(step: Callable[[], None]) -> Recording:
+    """Record `step`, leaving every tensor as it was."""
+    _Recorder(strict=False).run(step)  # lets the step make what it makes on first use
+    first, second = _Recorder().run(step), _Recorder().run(step)
+    if first.program != second.program or not all(map(_is_same, first.tensors, second.tensors)):
+        raise NotRecordable(
+            "it computes something else on each call, as happens when a counter, a random "
+            "number or a tensor is kept in a Python variable"
+        )
+    return first
+
+
+def _is_same(first: Tensor, second: Tensor) -> bool:
+    return first is second or (_is_literal(first) and torch.equal(first, second))
+
+
+def _is_literal(tensor: Tensor) -> bool:
+    return hasattr(tensor, "_is_step_literal")
+
+
+class _Recorder(TorchDispatchMode):
+    def __init__(self, strict: bool = True) -> None:
+        super().__init__()
+        self._strict = strict
+        self._recording = Recording(Program(), [])
+        self._slots = WeakIdKeyDictionary()
+        self._slot_count = 0
+        self._inputs_by_storage: dict[int, Tensor] = {}
+        self._originals: dict[int, Tensor] = {}
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # the default imports the compiler, which takes over a second
+
+    def run(self, step: Callable[[], None]) -> Recording:
+        try:
+            with _HostReadGuard(), self:
+                step()
+        finally:
+            for storage, original in self._originals.items():
+                self._inputs_by_storage[storage].copy_(original)
+        return self._recording
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if self._strict:
+            _check_replayable(func, args)
+        if func is aten.lift_fresh.default:
+            args[0]._is_step_literal = True
+        slot_args, slot_kwargs = tree_map_only(Tensor, self._slot_of, (args, kwargs))
+        self._keep_originals(func, args, kwargs)
+        result = func(*args, **kwargs)
+        self._add_call(func, slot_args, slot_kwargs, result)
+        return result
+
+    def _add_call(self, func: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
+        results = tuple(
+            self._new_slot(leaf) if isinstance(leaf, Tensor) else None
+            for leaf in tree_leaves(result)
+        )
+        self._recording.program.calls.append(Call(str(func), args, kwargs, results))
+
+    def _new_slot(self, tensor: Tensor) -> Slot:
+        self._slot_count += 1
+        slot = self._slots[tensor] = Slot(self._slot_count)
+        return slot
+
+    def _slot_of(self, tensor: Tensor) -> Slot:
+        if tensor not in self._slots:
+            if tensor._base is None:
+                self._add_input(tensor)
+            else:
+                # The compiler takes inputs to be disjoint, so a view is made anew from its base.
+                geometry = (list(tensor.shape), list(tensor.stride()), tensor.storage_offset())
+                base = self._slot_of(tensor._base)
+                self._add_call(aten.as_strided.default, (base, *geometry), {}, tensor)
+        slot: Slot = self._slots[tensor]
+        return slot
+
+    def _add_input(self, tensor: Tensor) -> None:
+        if self._inputs_by_storage.setdefault(_storage_of(tensor), tensor) is not tensor:
+            raise NotRecordable("two of its tensors share memory without one being a view")
+        described = Input(self._new_slot(tensor), (*tensor.shape,), tensor.stride(), tensor.dtype)
+        self._recording.program.inputs.append(described)
+        self._recording.tensors.append(tensor)
+
+    def _keep_originals(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        for position, parameter in enumerate(func._schema.arguments):
+            if parameter.alias_info is None or not parameter.alias_info.is_write:
+                continue
+            written = args[position] if position < len(args) else kwargs.get(parameter.name)
+            for storage in (_storage_of(leaf) for leaf in tree_leaves(written) if leaf is not None):
+                if storage in self._inputs_by_storage and storage not in self._originals:
+                    self._originals[storage] = self._inputs_by_storage[storage].clone()
+
+
+def _storage_of(tensor: Tensor) -> int:
+    return int(tensor.untyped_storage()._cdata)
+
+
+def _check_replayable(func: Any, args: Any) -> None:
+    if torch.Tag.nondeterministic_seeded in func.tags:
+        raise NotRecordable(f"it draws its own random numbers ({func})")
+    if torch.Tag.data_dependent_output in func.tags:
+        raise NotRecordable("it reads a tensor's value in Python, as `.item()` and `if` do")
+    if func is aten.index.Tensor:
+        if any(index is not None and index.dtype == torch.bool for index in args[1]):
+            raise NotRecordable("it indexes with a boolean mask; use torch.where")
+    elif torch.Tag.dynamic_output_shape in func.tags:
+        raise NotRecordable(f"the shape of a result depends on the data ({func})")
+
+
+class _HostReadGuard(TorchFunctionMode):
+    """Catches the ways of reading a tensor that go around the operators."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        if func in (Tensor.numpy, Tensor.tolist, Tensor.__array__):
+            raise NotRecordable(f"it takes a tensor's values out of torch ({func.__name__})")
+        return func(*args, **(kwargs or {}))

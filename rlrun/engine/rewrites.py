@@ -1,0 +1,84 @@
+"""Equivalents of a few operators that compile to faster CPU code."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+aten = torch.ops.aten
+
+# A minimax fit of tanh(x) / x on [0, 9] by a ratio of polynomials in x^2, highest power first.
+_TANH_NUMERATOR = (1.34198278e-08, 2.06612667e-05, 0.00349899632, 0.133839805, 1.0)
+_TANH_DENOMINATOR = (7.80473174e-07, 0.000329103878, 0.0258902073, 0.46717302, 1.0)
+_TANH_SATURATION = 9.0
+
+_FEWEST_ROWS_PER_THREAD = 128
+
+
+def rational_tanh(x: Tensor) -> Tensor:
+    """tanh to within 5e-7, several times as fast as the maths library's."""
+    x = x.clamp(-_TANH_SATURATION, _TANH_SATURATION)
+    square = x * x
+    return x * _polynomial(_TANH_NUMERATOR, square) / _polynomial(_TANH_DENOMINATOR, square)
+
+
+def _polynomial(coefficients: Sequence[float], x: Tensor) -> Tensor:
+    total = coefficients[0] * x + coefficients[1]
+    for coefficient in coefficients[2:]:
+        total = total * x + coefficient
+    return total
+
+
+class Rewrites:
+    """Gives each thread the same rows of the batch in every operator.
+
+    Left alone, the BLAS library splits each product in its own way, and the activations cross
+    between the cores' caches after every layer.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._by_operator: dict[Any, Callable[..., Any]] = {
+            aten.detach.default: aten.alias.default,
+            aten.lift_fresh.default: aten.clone.default,
+            aten.tanh.default: self._tanh,
+            aten.mm.default: self._mm,
+            aten.sum.dim_IntList: self._sum,
+        }
+
+    def get(self, operator: Callable[..., Any]) -> Callable[..., Any]:
+        return self._by_operator.get(operator, operator)
+
+    def _shards(self, rows: int) -> int:
+        most = min(self._threads, rows // _FEWEST_ROWS_PER_THREAD)
+        return next((count for count in range(most, 1, -1) if rows % count == 0), 1)
+
+    def _tanh(self, x: Tensor) -> Tensor:
+        return rational_tanh(x) if x.dtype == torch.float32 else x.tanh()
+
+    def _mm(self, left: Tensor, right: Tensor) -> Tensor:
+        (rows, depth), columns = left.shape, right.shape[1]
+        if depth > max(rows, columns):
+            # MKL is several times slower on a tall result than on its transpose.
+            if columns < rows:
+                return self._deep_mm(right.T, left.T).T.contiguous()
+            return self._deep_mm(left, right)
+        shards = self._shards(rows)
+        if shards == 1:
+            return left @ right
+        return (left.unflatten(0, (shards, -1)) @ right.expand(shards, -1, -1)).flatten(0, 1)
+
+    def _deep_mm(self, left: Tensor, right: Tensor) -> Tensor:
+        """As in a weight's gradient, the batch is the dimension that the product sums over."""
+        shards = self._shards(len(right))
+        if shards == 1:
+            return left @ right
+        parts = left.unflatten(1, (shards, -1)).transpose(0, 1)
+        return (parts @ right.unflatten(0, (shards, -1))).sum(0)
+
+    def _sum(self, x: Tensor, dims: Any, keepdim: bool = False, **kwargs: Any) -> Tensor:
+        shards = self._shards(len(x)) if dims == [0] and x.dim() == 2 else 1
+        if shards > 1:
+            x = x.unflatten(0, (shards, -1)).sum(1, **kwargs)
+        return x.sum(dims, keepdim, **kwargs)

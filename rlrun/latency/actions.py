@@ -1,0 +1,77 @@
+"""Makes any environment's actions late."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from rlrun.commands import CommandLayout
+from rlrun.config.keys import spell
+from rlrun.config.latency import ActionLinkConfig
+from rlrun.errors import UsageError
+from rlrun.frames import Frame
+from rlrun.latency.link import Link
+from rlrun.noise import Noise
+from rlrun.sim.contract import Env, Transition, Wrapper
+from rlrun.spaces import Space
+from rlrun.tensors import Buffers, Tensors
+
+KEY = "latency.action"
+
+
+def initial_action(space: Space, given: float | Sequence[float] | None) -> list[list[float]]:
+    """For each leaf, the values that its actuators get until the first command arrives."""
+    total = sum(leaf.size for leaf in space.leaves)
+    values = list(given) if isinstance(given, Sequence) else [given] * total
+    if len(values) != total:
+        raise UsageError(f"{KEY}.initial={spell(given)} must be one value, or a list of {total}.")
+    remaining, parts = iter(values), []
+    for leaf in space.leaves:
+        part = []
+        for low, high, value in zip(leaf.low, leaf.high, remaining, strict=False):
+            if value is None:
+                value = min(max(0.0, low), high) if leaf.kind in ("real", "integer") else low
+            # Bounds are often float32, in which 0.2 is not the 0.2 that the user typed.
+            nearest = min(max(value, low), high)
+            if abs(nearest - value) > 1e-6 * abs(value) or (leaf.kind != "real" and value % 1):
+                kind = "values" if leaf.kind == "real" else "whole numbers"
+                raise UsageError(
+                    f"{KEY}.initial={spell(given)} is outside the action space, "
+                    f"which takes {kind} from {low:g} to {high:g}."
+                )
+            part.append(nearest)
+        parts.append(part)
+    return parts
+
+
+class ActuatedEnv(Wrapper):
+    """Passes each command on when it arrives. Env i follows `variants[i % len(variants)]`."""
+
+    def __init__(self, inner: Env, variants: Sequence[ActionLinkConfig]) -> None:
+        super().__init__(inner)
+        commands, size = CommandLayout(self.spec.actions), self.batch.size
+        self._initial = commands.encode(initial_action(self.spec.actions, variants[0].initial))
+        smooth = torch.tensor([leaf.kind == "real" for leaf in commands.columns])
+        self._link = Link(KEY, variants, self.spec.dt, size, smooth)
+        self.state = Buffers(self._started(Noise(size, 1, self.batch.device)))
+
+    def reset(self, noise: Noise) -> Frame:
+        self.state.assign(self._started(noise))
+        return self.inner.reset(noise)
+
+    def send(self, command: Tensor, noise: Noise) -> None:
+        state = self._link.advanced(self.state.tensors, command, noise)
+        self.inner.send(self._link.output(state), noise)
+        self.state.assign(state)
+
+    def receive(self, noise: Noise) -> Transition:
+        step = self.inner.receive(noise)
+        if self.batch.autoreset:
+            self.state.assign(
+                self._link.restarted(self.state.tensors, self._started(noise), step.done)
+            )
+        return step
+
+    def _started(self, noise: Noise) -> Tensors:
+        initial = self._initial.expand(self.batch.size, -1)
+        return self._link.started(initial, noise, is_first_turn=False)

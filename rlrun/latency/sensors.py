@@ -1,0 +1,80 @@
+"""Divides an observation among the sensors that the config names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rlrun.config.latency import LatencyConfig, ObsLinkConfig, SensorConfig
+from rlrun.config.span import Span
+from rlrun.errors import UsageError
+from rlrun.frames import VECTOR, FrameLayout
+from rlrun.spaces import Leaf
+
+SHARED = "latency.obs"
+
+
+@dataclass(frozen=True)
+class Sensor:
+    key: str  # in the config
+    link: ObsLinkConfig
+    part: str  # of the frame
+    columns: tuple[int, ...] = ()  # of the frame's vector
+
+
+def sensors_of(config: LatencyConfig, frames: FrameLayout) -> list[Sensor]:
+    """The named sensors, and `latency.obs` for all the rest."""
+    # A place is a column of the vector, or the key of an image.
+    leaves: dict[int | str, Leaf] = dict(enumerate(frames.columns))
+    leaves.update(frames.images.items())
+    owners = dict.fromkeys(leaves, SHARED)
+    links = {SHARED: config.obs}
+    for name, sensor in config.sensors.items():
+        key = f"latency.sensors.{name}"
+        links[key] = sensor.over(config.obs)
+        for place in _places(key, name, sensor, leaves):
+            if owners[place] != SHARED:
+                raise UsageError(f"{key} overlaps {owners[place]}. Give each value to one sensor.")
+            owners[place] = key
+    sensors = []
+    for key, link in links.items():
+        places = [place for place, owner in owners.items() if owner == key]
+        columns = tuple(place for place in places if isinstance(place, int))
+        sensors += [Sensor(key, link, VECTOR, columns)] if columns else []
+        sensors += [Sensor(key, link, place) for place in places if isinstance(place, str)]
+        if link.noise and places and not any(leaves[column].kind == "real" for column in columns):
+            raise UsageError(
+                f"{key}.noise={link.noise} has no effect: noise is added to real values, "
+                "not to images or discrete ones. Set it to 0."
+            )
+    return sensors
+
+
+def _places(
+    key: str, name: str, sensor: SensorConfig, leaves: dict[int | str, Leaf]
+) -> Iterator[int | str]:
+    named = [place for place, leaf in leaves.items() if name in _names_of(leaf)]
+    if sensor.index is None and named:
+        yield from named
+        return
+    keys = sorted({name for leaf in leaves.values() for name in _names_of(leaf)})
+    if keys and not named:
+        raise UsageError(f"{key} names no part of the observation, which has: {', '.join(keys)}.")
+    if sensor.index is None:
+        raise UsageError(f"{key} needs its place in the observation, as in +{key}.index=0..2.")
+    within = named or list(leaves)
+    if any(leaves[place].kind in ("image", "categorical") for place in within):
+        raise UsageError(f"{key}.index={sensor.index} cannot divide an image or a category.")
+    try:
+        low, high, is_time = Span.parse(sensor.index)
+    except ValueError:
+        low, high, is_time = 0.0, 0.0, True
+    if is_time or not (low.is_integer() and high.is_integer()) or high >= len(within):
+        raise UsageError(
+            f"{key}.index={sensor.index} must be a position from 0 to {len(within) - 1}, "
+            "or an inclusive range of them such as 0..1."
+        )
+    yield from within[int(low) : int(high) + 1]
+
+
+def _names_of(leaf: Leaf) -> list[str]:
+    """A leaf at arm.joints answers to `arm` and to `arm/joints`: a dot would nest the key."""
+    return ["/".join(map(str, leaf.path[: depth + 1])) for depth in range(len(leaf.path))]

@@ -1,0 +1,71 @@
+"""Runs the one job that a command describes."""
+
+from pathlib import Path
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.utils import run_job
+from hydra.main import _get_rerun_conf
+from hydra.types import HydraContext, RunMode
+
+from rlrun.config.compose import refusing_bad_input, task_values
+from rlrun.config.parse import parse_config
+from rlrun.config.schema import Config
+from rlrun.errors import UsageError
+from rlrun.launch.command import Command
+from rlrun.reporter import Reporter
+from rlrun.runs.folder import Run
+
+
+def single_config(command: Command) -> Config:
+    """The config of a command that must not be a sweep."""
+    for override in OverridesParser.create().parse_overrides(command.overrides):
+        if override.is_sweep_override():
+            key = override.key_or_group
+            raise UsageError(
+                f"{override.input_line} gives several values. Add -m to sweep over them, "
+                f"or write {key}=[a,b] for a list."
+            )
+    return parse_config(task_values(command.composed))
+
+
+def run_single(command: Command, reporter: Reporter) -> Run:
+    if command.flags.experimental_rerun:
+        return _rerun(command, reporter)
+    composed = command.composed
+    config = single_config(command)
+    with refusing_bad_input():
+        folder = Path(str(composed.hydra.run.dir)).expanduser()
+    if not command.uses_job_hooks:
+        return _train(config, folder, reporter)
+    absolute, callbacks = folder.absolute(), Callbacks(composed)
+    composed.hydra.mode = RunMode.RUN
+    callbacks.on_run_start(config=composed, config_name=command.config_name)
+    context = HydraContext(config_loader=command.composer, callbacks=callbacks)
+    result = run_job(
+        lambda _: _train(config, absolute, reporter), composed, "hydra.run.dir", None, context
+    )
+    callbacks.on_run_end(config=composed, config_name=command.config_name, job_return=result)
+    run: Run = result.return_value
+    return run
+
+
+def _rerun(command: Command, reporter: Reporter) -> Run:
+    """Hydra's --experimental-rerun, from the file that its PickleJobInfoCallback saved."""
+    try:
+        saved = _get_rerun_conf(command.flags.experimental_rerun, command.overrides)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    folder = Path(HydraConfig.get().runtime.output_dir)
+    return _train(parse_config(task_values(saved)), folder, reporter)
+
+
+def _train(config: Config, folder: Path, reporter: Reporter) -> Run:
+    # Imported late, so that a wrong config is refused without the wait for torch.
+    from rlrun.training.job import train
+    from rlrun.training.plan import Resources
+
+    resources = Resources.of_process()
+    with resources.team.connected():
+        return train(config, folder, resources, reporter)

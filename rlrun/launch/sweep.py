@@ -1,0 +1,67 @@
+"""Checks a sweep's jobs, and runs those that have work left on this machine."""
+
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+
+from rlrun.config.parse import changed
+from rlrun.errors import UsageError
+from rlrun.launch.jobs import Job, identity
+from rlrun.launch.pool import Pool
+from rlrun.launch.worker import Outcome, share_of_machine
+from rlrun.reporter import Status, SweepReporter
+from rlrun.training.continuation import check_resume_keys, require_same_request
+from rlrun.training.plan import make_plan
+
+Outcomes = dict[Path, Outcome]
+
+_ANY_MACHINE = {"device": "cpu", "compile": False}
+
+
+def check_jobs(jobs: Sequence[Job], against_machine: bool = True) -> None:
+    """Refuse the whole sweep if any job would be refused. A cluster's GPUs cannot be seen here."""
+    planned = set()
+    for job in jobs:
+        assert job.config is not None
+        try:
+            if job.run.exists():
+                require_same_request(job.run, job.config)
+                continue
+            job.run.check_is_free()
+            config = job.config if against_machine else job.config.model_copy(update=_ANY_MACHINE)
+            kind = identity(config.plain() | {"seed": 0})
+            if kind not in planned:
+                planned.add(kind)
+                make_plan(
+                    config, share_of_machine(config), lambda _: None, fits_here=against_machine
+                )
+        except UsageError as error:
+            raise UsageError(f"In the job {job.folder.name}: {error}") from None
+
+
+def check_changes(jobs: Sequence[Job]) -> None:
+    """Refuse a `resume` whose overrides do not suit every job."""
+    for job in jobs:
+        check_resume_keys(job.changes)
+        changed(job.config or job.run.config, job.changes)
+
+
+def has_work(job: Job) -> bool:
+    return not job.run.is_finished or bool({"steps", "stop_at_return"} & job.changes.keys())
+
+
+def run_locally(jobs: Sequence[Job], reporter: SweepReporter, outcomes: Outcomes) -> None:
+    """Fills `outcomes` as jobs end, so that they can be shown even after `Stopped`."""
+    waiting = deque(jobs)
+    with Pool() as pool:
+        while pool.is_busy or (waiting and not pool.is_stopping):
+            while waiting and pool.has_room(waiting[0]):
+                pool.start(waiting.popleft())
+            for job, event in pool.events():
+                if isinstance(event, Outcome):
+                    outcomes[job.folder] = event
+                    reporter.ended(job.folder, event.status, event.problem)
+                elif isinstance(event, Status):
+                    reporter.status(job.folder, event)
+                else:
+                    reporter.note(f"{job.folder.name}: {event}")

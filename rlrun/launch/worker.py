@@ -1,0 +1,39 @@
+"""Runs one job of a sweep, in whichever process a pool or a launcher gives it."""
+
+import traceback
+from typing import NamedTuple
+
+from rlrun.config.schema import Config
+from rlrun.config.section import AUTO
+from rlrun.errors import RlrunError, describe
+from rlrun.launch.jobs import Job
+from rlrun.reporter import Reporter
+from rlrun.training import job as training
+from rlrun.training.plan import Resources
+
+
+class Outcome(NamedTuple):
+    status: str  # finished, interrupted or failed
+    problem: str = ""
+
+
+def share_of_machine(config: Config, gpu: int = 0) -> Resources:
+    """A job takes one core unless its config says otherwise, whatever else is running."""
+    workers = getattr(config.env, "workers", AUTO)
+    counts = [count for count in (config.threads, workers) if isinstance(count, int)]
+    return Resources(cores=max([1, *counts]), gpu=gpu)
+
+
+def work(job: Job, gpu: int, reporter: Reporter) -> Outcome:
+    """A failure is an outcome, so that it does not stop the other jobs."""
+    try:
+        if job.config is None:
+            training.resume(job.run, job.changes, share_of_machine(job.run.config, gpu), reporter)
+        else:
+            resources = share_of_machine(job.config, gpu)
+            training.train(job.config, job.folder, resources, reporter, job.changes)
+    except Exception as error:
+        if not isinstance(error, RlrunError):
+            traceback.print_exc()
+        return Outcome("failed", describe(error))
+    return Outcome("finished")

@@ -1,0 +1,1 @@
+"""Measures how much latency, noise and model error a policy survives."""

@@ -1,0 +1,90 @@
+"""A measured margin as plain data, and the verdicts drawn from it."""
+
+import itertools
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError, computed_field
+
+from rlrun.errors import UsageError
+
+FILE = "margin.json"
+KEPT = 0.9
+
+OBS_LAG, ACTION_LAG, NOISE = "obs_lag", "action_lag", "noise"
+
+
+class Point(BaseModel):
+    value: float
+    return_mean: float
+    interval: tuple[float, float]  # 95%, of the mean
+    # 1 is the return under the training conditions, and 0 the return without control.
+    score: float | None
+
+
+class Axis(BaseModel):
+    title: str
+    unit: str  # of the points' values: steps, std or factor
+    dt: float | None = None
+    points: list[Point]
+
+    @property
+    def unit_label(self) -> str:
+        steps = " ms" if self.dt else " steps"
+        return {"steps": steps, "std": "% of its spread", "factor": " times nominal"}[self.unit]
+
+    def label(self, value: float, with_unit: bool = True) -> str:
+        scale = {"steps": 1000 * self.dt if self.dt else 1, "std": 100, "factor": 1}[self.unit]
+        return f"{scale * value:.6g}{self.unit_label if with_unit else ''}"
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def kept(self) -> list[tuple[float, float]]:
+        """Every stretch of tested values that keeps the score. Less is not always easier."""
+        stretches = []
+        for keeps, group in itertools.groupby(
+            self.points, lambda point: (point.score or 0) >= KEPT
+        ):
+            if keeps:
+                values = [point.value for point in group]
+                stretches.append((values[0], values[-1]))
+        return stretches
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> str:
+        if self.points[0].score is None:
+            return "has no score to keep, being no better than no control"
+        if not self.kept:
+            return f"keeps {KEPT:.0%} of its score at none of the values tested"
+        parts = [
+            f"at {self.label(low)}"
+            if low == high
+            else f"from {self.label(low, False)} to {self.label(high)}"
+            for low, high in self.kept
+        ]
+        edge = " (the most tested)" if self.kept[-1][1] == self.points[-1].value else ""
+        return f"keeps {KEPT:.0%} of its score {' and '.join(parts)}{edge}"
+
+
+class LagGrid(BaseModel):
+    lags: list[float]
+    return_mean: list[list[float]]  # [observation lag][action lag]
+    score: list[list[float | None]]
+
+
+class Margin(BaseModel):
+    run: str
+    step: int
+    episodes: int
+    reference_return: float
+    no_control_return: float
+    axes: dict[str, Axis]
+    lag_grid: LagGrid
+
+
+def read_margin(folder: Path) -> Margin | None:
+    path = folder / FILE
+    try:
+        return Margin.model_validate_json(path.read_bytes()) if path.exists() else None
+    except ValidationError:
+        raise UsageError(f"{path} is damaged. `rlrun margin` writes it anew.") from None

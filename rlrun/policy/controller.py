@@ -1,0 +1,40 @@
+"""A trained policy as users call it: one observation in, one action out."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlrun.policy.policy import Memory, Policy
+from rlrun.spaces import Leaf, fit_to_leaf
+
+
+class Controller:
+    """Deterministic, with frozen statistics. It adds none of the latency that training had."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self._weights = policy.deployed_weights()
+        self._memory: Memory | None = None
+
+    def reset(self) -> None:
+        """Forget the last episode. The next observation is the first of a new one."""
+        self._memory = None
+
+    @torch.inference_mode()
+    def __call__(self, observation: Any) -> Any:
+        """What `env.step` takes, for an observation as `env.step` returned it."""
+        frames, commands = self.policy.frames, self.policy.head.commands
+        parts = frames.space.split(observation)
+        frame = frames.encode(list(map(_as_batch, frames.space.leaves, parts)))
+        memory = self.policy.fresh_memory(frame) if self._memory is None else self._memory
+        command, self._memory = self.policy.forward(frame, memory, self._weights)
+        return commands.space.as_sample([part.numpy()[0] for part in commands.decode(command)])
+
+
+def _as_batch(leaf: Leaf, part: Any) -> Tensor:
+    array = fit_to_leaf(leaf, part)[None].astype(leaf.wire_dtype, order="C")
+    if leaf.wire_dtype == "float32" and not np.isfinite(array).all():
+        raise ValueError(f"the observation holds a value that is not finite: {part}")
+    return torch.from_numpy(array)

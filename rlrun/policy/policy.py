@@ -1,0 +1,204 @@
+"""The whole controller as one module, for training, evaluation, `load_policy` and export."""
+
+from typing import Any
+
+import torch
+from pydantic import TypeAdapter
+from torch import Tensor, nn
+
+from rlrun.commands import CommandLayout
+from rlrun.config.policy import CnnConfig, LinearPolicyConfig, PolicyConfig
+from rlrun.config.section import settled
+from rlrun.errors import UsageError
+from rlrun.frames import VECTOR, Frame, FrameLayout
+from rlrun.policy.head import ActionHead
+from rlrun.policy.networks import ImageEncoder, Network
+from rlrun.policy.normalizer import Normalizer
+from rlrun.policy.weights import Weight, WeightLayout
+from rlrun.spaces import Space
+from rlrun.tensors import Tensors, join_columns, select_rows
+
+# What a policy carries from step to step: earlier frames under their own keys, earlier actions
+# (both as [envs, steps, ...], newest first) and the recurrent state.
+Memory = Tensors
+ACTIONS = "actions"
+HIDDEN = "hidden"
+
+MAX_WEIGHTS = 200_000_000
+
+
+class Policy(nn.Module):
+    """Frames in, commands out. The methods are pure: the caller keeps the memory."""
+
+    def __init__(self, config: PolicyConfig, observations: Space, actions: Space) -> None:
+        super().__init__()
+        self.config = config
+        self.frames = FrameLayout(observations)
+        self.head = ActionHead(CommandLayout(actions))
+        _check_suits(config, self.frames)
+        self._obs_history = settled(config.obs_history)
+        self._action_history = settled(config.action_history)
+        self._keys = [VECTOR] * bool(self.frames.width) + list(self.frames.images)
+        self.normalizer = None
+        if config.normalize_obs and self.frames.width:
+            scaled = self.frames.columns_of("real", "integer")
+            self.normalizer = Normalizer(scaled, centres=config.normalize_obs is True)
+
+        self.encoders = {}
+        for key, leaf in self.frames.images.items():
+            channels, height, width = self.frames.image_shape(key)
+            shape = (channels * (1 + self._obs_history), height, width)
+            cnn = config if isinstance(config, CnnConfig) else CnnConfig()
+            self.encoders[key] = ImageEncoder(key, cnn, leaf, shape)
+        self.vector_width = (
+            self.frames.width * (1 + self._obs_history) + self.head.width * self._action_history
+        )
+        self.feature_width = self.vector_width + sum(cnn.width for cnn in self.encoders.values())
+        self.actor = Network("actor", config, self.feature_width, self.head.width, output_gain=0)
+        named: dict[str, Weight] = {}
+        for encoder in self.encoders.values():
+            named |= encoder.weights
+        self.layout = WeightLayout(named | self.actor.weights)
+        if self.layout.size > MAX_WEIGHTS:
+            raise UsageError(
+                f"This policy has {self.layout.size:,} weights "
+                f"({self.layout.size * 4 / 1e9:,.1f} GB of memory), "
+                f"and the limit is {MAX_WEIGHTS:,}. Lower policy.hidden."
+            )
+        self.weights = nn.Buffer(torch.zeros(self.layout.size))
+        self.views = self.layout.views(self.weights)
+
+    @property
+    def input_bytes(self) -> int:
+        """The size of one env's `inputs`."""
+        images = self.frames.images.values()
+        pixels = sum(leaf.size * (1 if leaf.wire_dtype == "uint8" else 4) for leaf in images)
+        return 4 * self.vector_width + pixels * (1 + self._obs_history)
+
+    @property
+    def activations(self) -> int:
+        """How many values one env's pass through the network produces."""
+        encoding = sum(cnn.activations for cnn in self.encoders.values())
+        return encoding + self.feature_width + self.actor.activations
+
+    @property
+    def multiplications(self) -> int:
+        """How many that pass takes."""
+        return self.layout.size + sum(cnn.multiplications for cnn in self.encoders.values())
+
+    def forward(
+        self, frame: Frame, memory: Memory, weights: Tensors | None = None
+    ) -> tuple[Tensor, Memory]:
+        """The deterministic command for each env, and the memory for the next step."""
+        weights = weights or self.views
+        features = self.features(weights, self.inputs(frame, memory))
+        outputs, hidden = self.actor(weights, features, memory.get(HIDDEN))
+        choice = self.head.mode(outputs)
+        return self.head.command(choice), self.remember(memory, frame, choice, hidden)
+
+    def initialize(self, generator: torch.Generator, output_gain: float) -> None:
+        """Random weights. With a small `output_gain`, it acts from the middle of its range."""
+        weights, output = dict(self.layout.weights), self.actor.output.matrix
+        weights[output] = weights[output]._replace(gain=output_gain)
+        self.weights.copy_(WeightLayout(weights).initial(generator))
+
+    def deployed_weights(self) -> Tensors:
+        """The weights for a controller whose copies must agree when fed the same observations.
+
+        A policy that is given its own earlier actions is often unstable without the plant, so
+        rounding differences between two runtimes would grow. Such a network computes in float64,
+        and its outputs, rounded to float32, come out the same everywhere.
+        """
+        precise = self.actor.weights if self._action_history and self.head.box_width else ()
+        return {
+            name: view.to(torch.float64 if name in precise else torch.float32, copy=True)
+            for name, view in self.views.items()
+        }
+
+    def fresh_memory(self, frame: Frame) -> Memory:
+        """The memory at an episode's start: its first frame throughout, and no actions."""
+        first = frame[self._keys[0]]
+        envs, device = first.shape[0], first.device
+        memory = {
+            key: frame[key].unsqueeze(1).expand(envs, self._obs_history, *frame[key].shape[1:])
+            for key in self._keys
+            if self._obs_history
+        }
+        if self._action_history:
+            memory[ACTIONS] = torch.zeros(
+                envs, self._action_history, self.head.width, device=device
+            )
+        if self.actor.cell:
+            memory[HIDDEN] = torch.zeros(envs, self.actor.cell.width, device=device)
+        return memory
+
+    def restarted(self, memory: Memory, frame: Frame, starts: Tensor) -> Memory:
+        """`memory`, made fresh for the envs in which `frame` starts an episode."""
+        return select_rows(starts, self.fresh_memory(frame), memory)
+
+    def inputs(self, frame: Frame, memory: Memory) -> Frame:
+        """The frame joined with the history and normalized: all that needs no weights."""
+        inputs = {}
+        for key in self._keys:
+            value = _with_newest(memory[key], frame[key]) if self._obs_history else frame[key]
+            if key == VECTOR and self.normalizer:
+                value = self.normalizer(value)
+            inputs[key] = value.flatten(1, 2) if self._obs_history else value
+        if self._action_history:
+            seen = [inputs[VECTOR]] if VECTOR in inputs else []
+            inputs[VECTOR] = join_columns([*seen, memory[ACTIONS].flatten(1)])
+        return inputs
+
+    def features(self, weights: Tensors, inputs: Frame) -> Tensor:
+        """The inputs as one vector, with each image encoded."""
+        vector = [inputs[VECTOR]] if self.vector_width else []
+        return join_columns(
+            vector + [cnn(weights, inputs[key]) for key, cnn in self.encoders.items()]
+        )
+
+    def remember(
+        self, memory: Memory, frame: Frame, choice: Tensor, hidden: Tensor | None
+    ) -> Memory:
+        newest = {key: frame[key] for key in self._keys if self._obs_history}
+        if self._action_history:
+            newest[ACTIONS] = self.head.features(choice)
+        memory = {key: _with_newest(memory[key][:, :-1], value) for key, value in newest.items()}
+        return memory if hidden is None else memory | {HIDDEN: hidden}
+
+    def stored(self) -> dict[str, Any]:
+        """A copy of all that defines the policy, as plain values and named CPU tensors."""
+        statistics = self.normalizer.state_dict() if self.normalizer else {}
+        return {
+            "config": self.config.model_dump(mode="json"),
+            "observations": self.frames.space.plain(),
+            "actions": self.head.commands.space.plain(),
+            "weights": {name: view.to("cpu", copy=True) for name, view in self.views.items()},
+            "normalizer": {name: value.to("cpu", copy=True) for name, value in statistics.items()},
+        }
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Policy":
+        config: PolicyConfig = TypeAdapter(PolicyConfig).validate_python(stored["config"])
+        spaces = (Space.from_plain(stored[key]) for key in ("observations", "actions"))
+        policy = cls(config, *spaces)
+        policy.load_stored(stored)
+        return policy
+
+    def load_stored(self, stored: dict[str, Any]) -> None:
+        self.weights.copy_(self.layout.flatten(stored["weights"]))
+        if self.normalizer:
+            self.normalizer.load_state_dict(stored["normalizer"])
+
+
+def _with_newest(history: Tensor, newest: Tensor) -> Tensor:
+    return torch.cat([newest.unsqueeze(1), history], dim=1)
+
+
+def _check_suits(config: PolicyConfig, frames: FrameLayout) -> None:
+    if isinstance(config, CnnConfig) and not frames.images:
+        raise UsageError(
+            "policy=cnn needs an image in the observation, such as a uint8 Box with sides of 8 "
+            "or more, and this environment has none. Choose policy=mlp."
+        )
+    if isinstance(config, LinearPolicyConfig) and frames.images:
+        raise UsageError("policy=linear cannot take this environment's images. Choose policy=cnn.")

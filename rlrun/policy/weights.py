@@ -1,0 +1,46 @@
+"""A model's weights as one flat tensor, with a named view of each of its tensors.
+
+Flat weights make an optimizer step, a gradient exchange and an ARS population one tensor each.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rlrun.tensors import Tensors
+
+
+class Weight(NamedTuple):
+    """A tensor that starts orthogonal with this gain or, if the gain is 0, filled with `fill`."""
+
+    shape: tuple[int, ...]
+    gain: float = 0.0
+    fill: float = 0.0
+
+
+class WeightLayout:
+    def __init__(self, weights: Mapping[str, Weight]) -> None:
+        self.weights = dict(weights)
+        self.shapes = [weight.shape for weight in weights.values()]
+        self._sizes = [math.prod(shape) for shape in self.shapes]
+        self.size = sum(self._sizes)
+
+    def views(self, flat: Tensor) -> Tensors:
+        """Named views of [size] weights, or of [population, size] weights."""
+        parts = zip(self.weights, self.shapes, flat.split(self._sizes, dim=-1), strict=True)
+        return {name: part.unflatten(-1, shape) for name, shape, part in parts}
+
+    def flatten(self, named: Mapping[str, Tensor]) -> Tensor:
+        return torch.cat([named[name].flatten() for name in self.weights])
+
+    def initial(self, generator: torch.Generator) -> Tensor:
+        """Fresh weights, made on the CPU so that a seed gives the same ones on every device."""
+        named = {}
+        for name, (shape, gain, fill) in self.weights.items():
+            named[name] = torch.full(shape, fill, device="cpu")
+            if gain:
+                torch.nn.init.orthogonal_(named[name], gain, generator)
+        return self.flatten(named)

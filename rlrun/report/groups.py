@@ -1,0 +1,153 @@
+"""Reads runs, and groups those that differ only in their seed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlrun.config.keys import flatten, is_under, spell
+from rlrun.config.schema import MACHINE_KEYS, NEUTRAL_KEYS
+from rlrun.errors import UsageError
+from rlrun.launch.jobs import unstarted_jobs
+from rlrun.margin.result import Margin, read_margin
+from rlrun.runs.folder import Run, find_runs
+
+# Keys that are likely to be what the user varied. The rest often just follow from these.
+_NAMING_ORDER = (
+    "algo.name",
+    "latency",
+    "policy.name",
+    "optim.name",
+    "schedule.name",
+    "env",
+    "randomize",
+)
+_ENV_KEYS = ("env.name", "env.id", "env.target")
+
+
+@dataclass(frozen=True)
+class Seed:
+    path: str
+    seed: int | None
+    settings: dict[str, Any]
+    status: str  # finished, interrupted, failed, unfinished, not started or unreadable
+    problem: str = ""
+    steps: int = 0
+    final_return: float | None = None
+    # Rows of (step, seconds, eval/return).
+    curve: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
+    margin: Margin | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    seeds: list[Seed]
+
+    @property
+    def finished(self) -> list[Seed]:
+        return [seed for seed in self.seeds if seed.final_return is not None]
+
+
+def read_seeds(folders: Sequence[Path]) -> list[Seed]:
+    seeds: dict[Path, Seed] = {}
+    for folder in folders:
+        runs, waiting = find_runs(folder), unstarted_jobs(folder)
+        if not runs and not waiting:
+            Run.open(folder)  # raises, with the reason
+        seeds |= {run.path.resolve(): _read(run) for run in runs}
+        for job in waiting:
+            assert job.config is not None
+            settings = _settings(job.config.plain())
+            seeds[job.folder.resolve()] = Seed(
+                str(job.folder), job.config.seed, settings, "not started"
+            )
+    return list(seeds.values())
+
+
+def by_environment(seeds: Sequence[Seed]) -> dict[str, list[Group]]:
+    """Returns in different environments cannot be compared, so each has groups of its own."""
+    sections: dict[str, list[Seed]] = {}
+    for seed in seeds:
+        name, env_id, target = (seed.settings.get(key) for key in _ENV_KEYS)
+        title = (env_id or target) if name in ("gym", "task", "mjlab") else name
+        sections.setdefault(title or "unreadable runs", []).append(seed)
+    return {title: _grouped(members) for title, members in sorted(sections.items())}
+
+
+def _grouped(seeds: Sequence[Seed]) -> list[Group]:
+    members: dict[str, list[Seed]] = {}
+    for seed in seeds:
+        members.setdefault(spell(dict(sorted(seed.settings.items()))), []).append(seed)
+    variants = [same[0].settings for same in members.values()]
+    keys = _telling_keys(variants) or ["algo.name"]
+    groups = [
+        Group(
+            ", ".join(
+                f"{key.removesuffix('.name')}={spell(settings[key])}"
+                for key in keys
+                if key in settings
+            )
+            or "others",
+            sorted(same, key=lambda seed: (seed.seed or 0, seed.path)),
+        )
+        for settings, same in zip(variants, members.values(), strict=True)
+    ]
+    return sorted(
+        groups, key=lambda group: [_sortable(group.seeds[0].settings.get(key)) for key in keys]
+    )
+
+
+def _telling_keys(variants: Sequence[dict[str, Any]]) -> list[str]:
+    """A few keys that together tell all the variants apart: each one splits them further."""
+
+    def rank(key: str) -> int:
+        places = (place for place, parent in enumerate(_NAMING_ORDER) if is_under(key, [parent]))
+        return next(places, len(_NAMING_ORDER))
+
+    chosen: list[str] = []
+    labels: list[tuple[str, ...]] = [()] * len(variants)
+    for key in sorted(dict.fromkeys(key for variant in variants for key in variant), key=rank):
+        finer = [
+            (*label, spell(variant.get(key)))
+            for label, variant in zip(labels, variants, strict=True)
+        ]
+        if len(set(finer)) > len(set(labels)):
+            chosen, labels = [*chosen, key], finer
+    return chosen
+
+
+def _sortable(value: Any) -> tuple[float, str]:
+    return (value, "") if isinstance(value, int | float) else (np.inf, spell(value))
+
+
+def _settings(values: dict[str, Any]) -> dict[str, Any]:
+    ignored = ("seed", "log_every", *MACHINE_KEYS, *NEUTRAL_KEYS)
+    return {key: value for key, value in flatten(values).items() if not is_under(key, ignored)}
+
+
+def _read(run: Run) -> Seed:
+    """The request, unlike the resolved config, is also known for a job that never started."""
+    try:
+        recorded, summary = run.config_values, run.summary
+        extended = {key: recorded.get(key) for key in ("steps", "stop_at_return")}
+        settings = _settings(run.meta.get("requested", recorded) | extended)
+        margin = read_margin(run.path)
+    except UsageError as error:
+        return Seed(str(run), None, {}, "unreadable", str(error))
+    rows = [row for row in run.metrics if "eval/return" in row]
+    return Seed(
+        path=str(run),
+        seed=recorded.get("seed"),
+        settings=settings,
+        status=summary.get("status", "unfinished"),
+        problem=summary.get("error", ""),
+        steps=summary.get("steps", rows[-1]["step"] if rows else 0),
+        final_return=summary.get("return_mean") if run.is_finished else None,
+        curve=np.array([[row["step"], row["seconds"], row["eval/return"]] for row in rows]).reshape(
+            -1, 3
+        ),
+        margin=margin,
+    )

@@ -1,0 +1,153 @@
+"""A run's folder: its config, its record of where it ran, its summary and its lock."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from rlrun.config.parse import parse_config
+from rlrun.config.schema import Config
+from rlrun.errors import UsageError
+from rlrun.runs.files import write_atomically, write_json
+
+CONFIG, META, METRICS, SUMMARY = "config.yaml", "meta.json", "metrics.jsonl", "summary.json"
+CHECKPOINTS = "checkpoints"
+_LOCK = ".lock"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run on disk. It can stand wherever a path can."""
+
+    path: Path
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "Run":
+        run = cls(Path(path))
+        if run.exists():
+            return run
+        if not run.path.exists():
+            raise UsageError(f"{run} does not exist. Give the folder that `rlrun train` printed.")
+        inside = find_runs(run.path)
+        hint = f" It holds runs, such as {inside[0]}." if inside else ""
+        raise UsageError(f"{run} is not a run's folder: it has no {CONFIG} and {META}.{hint}")
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def exists(self) -> bool:
+        """The config is written last, so a folder that has both is a whole run."""
+        return (self.path / META).is_file() and (self.path / CONFIG).is_file()
+
+    @property
+    def config(self) -> Config:
+        """The resolved config."""
+        try:
+            return parse_config(self.config_values)
+        except UsageError as error:
+            raise UsageError(f"In {self.path / CONFIG}: {error}") from None
+
+    @property
+    def config_values(self) -> dict[str, Any]:
+        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+        return self._read(CONFIG, lambda text: yaml.load(text, loader))
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        return self._read(META, json.loads)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """How the run ended. Empty while it runs, and after it was killed."""
+        return self._read(SUMMARY, json.loads) if (self.path / SUMMARY).exists() else {}
+
+    @property
+    def is_finished(self) -> bool:
+        return self.summary.get("status") == "finished"
+
+    @property
+    def metrics(self) -> list[dict[str, Any]]:
+        """The logged iterations, up to any line that a kill or a fault left broken."""
+        rows = []
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            for line in (self.path / METRICS).read_bytes().splitlines():
+                rows.append(json.loads(line))
+        return rows
+
+    def write_config(self, config: Config, meta: dict[str, Any]) -> None:
+        write_json(self.path / META, meta)
+        text = yaml.safe_dump(config.plain(), sort_keys=False, allow_unicode=True)
+        write_atomically(self.path / CONFIG, text.encode())
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        write_json(self.path / SUMMARY, summary)
+
+    def clear_summary(self) -> None:
+        (self.path / SUMMARY).unlink(missing_ok=True)
+
+    def check_is_free(self) -> None:
+        """Refuse to start a run where it would overwrite files that are not its own."""
+        if self.path.exists() and not self.path.is_dir():
+            raise UsageError(f"hydra.run.dir={self} is a file. Choose a new or empty folder.")
+        for name in (CONFIG, METRICS, SUMMARY, CHECKPOINTS, META):
+            if (self.path / name).exists() and not (name == META and self._has_own_meta()):
+                raise UsageError(
+                    f"hydra.run.dir={self} is not a run's folder, but it has a {name} that a "
+                    "run would overwrite. Choose a new or empty folder."
+                )
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only process that writes here. The system frees the lock if the process dies."""
+        lock = FileLock(self.path / _LOCK, timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise UsageError(
+                f"{self} is in use by another rlrun process. Stop it, or choose another folder."
+            ) from None
+        except OSError as error:
+            raise UsageError(f"Cannot write to {self}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _has_own_meta(self) -> bool:
+        with contextlib.suppress(UsageError):
+            return "requested" in self.meta
+        return False
+
+    def _read(self, name: str, parse: Any) -> dict[str, Any]:
+        try:
+            value = parse((self.path / name).read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise UsageError(f"{self.path / name} cannot be read: {error}") from None
+        if not isinstance(value, dict):
+            raise UsageError(f"{self.path / name} is damaged: it holds no keys.")
+        return value
+
+
+def find_runs(folder: Path) -> list[Run]:
+    """The runs at or below `folder`, in order of their names."""
+    runs = (Run(meta.parent) for meta in sorted(folder.rglob(META)))
+    return [run for run in runs if run.exists()]
+
+
+def runs_in(folders: Iterable[Path]) -> list[Run]:
+    """Each run at or below these folders once. A folder that holds none is refused."""
+    runs: dict[Path, Run] = {}
+    for folder in folders:
+        for run in find_runs(folder) or [Run.open(folder)]:
+            runs.setdefault(run.path.resolve(), run)
+    return list(runs.values())

@@ -1,0 +1,125 @@
+"""The one contract that every simulator, and every wrapper around one, meets."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlrun.frames import Frame
+from rlrun.noise import Noise
+from rlrun.spaces import Space
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What a simulator is like, whatever the size of its batch."""
+
+    observations: Space
+    actions: Space
+    dt: float | None = None  # seconds per step
+    max_steps: int | None = None  # the time limit, where one is known
+    critic_width: int = 0  # of the frame's `critic` vector
+    parameters: tuple[str, ...] = ()  # the physical parameters that can be randomized
+
+
+@dataclass(frozen=True)
+class Batch:
+    """How many copies of a simulator to run, and how."""
+
+    size: int
+    device: torch.device
+    # Without it, each env plays one episode after a `reset`, and its later rows mean nothing.
+    autoreset: bool = True
+    # Each randomized parameter's lowest and highest factor for each env, as [2, envs].
+    factors: dict[str, np.ndarray] = field(default_factory=dict)
+    cores: int = 1  # how many a simulator on the host may use
+    renders: bool = False
+
+
+class Transition(NamedTuple):
+    frame: Frame  # what to act on next: where an episode ended, the first frame of a new one
+    reward: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    final_frame: Frame  # what the step produced, before any reset
+
+    @property
+    def done(self) -> Tensor:
+        return self.terminated | self.truncated
+
+
+class Env(nn.Module, ABC):
+    """A batch of environments. A step is `send`, `simulate`, `receive`.
+
+    `send` and `receive` are parts of an engine's step, so they keep to its rules. Only `simulate`
+    may leave torch. `state_dict()` holds all that a run needs to go on in mid-episode.
+    """
+
+    spec: Spec
+    batch: Batch
+    # Whether `simulate` does anything, so that a step has to be split around it.
+    is_external = False
+
+    @abstractmethod
+    def reset(self, noise: Noise) -> Frame:
+        """Start a new episode in every env."""
+
+    @abstractmethod
+    def send(self, command: Tensor, noise: Noise) -> None: ...
+
+    def simulate(self) -> None:
+        """Advance a simulator that torch cannot record."""
+
+    @abstractmethod
+    def receive(self, noise: Noise) -> Transition: ...
+
+    def lost_state(self) -> str | None:
+        """After `load_state_dict`, why the episodes could not be restored, if they could not."""
+        return None
+
+    def logs(self) -> dict[str, float]:
+        """The simulator's own metrics since the last call."""
+        return {}
+
+    def render(self) -> np.ndarray | None:
+        """A picture of the first env, as [height, width, 3] bytes, if there can be one."""
+        return None
+
+    def close(self) -> None:
+        """Release processes and other resources."""
+
+
+class Wrapper(Env):
+    """Passes everything on to another env, except what a subclass overrides."""
+
+    def __init__(self, inner: Env) -> None:
+        super().__init__()
+        self.inner = inner
+        self.spec, self.batch, self.is_external = inner.spec, inner.batch, inner.is_external
+
+    def reset(self, noise: Noise) -> Frame:
+        return self.inner.reset(noise)
+
+    def send(self, command: Tensor, noise: Noise) -> None:
+        self.inner.send(command, noise)
+
+    def simulate(self) -> None:
+        self.inner.simulate()
+
+    def receive(self, noise: Noise) -> Transition:
+        return self.inner.receive(noise)
+
+    def lost_state(self) -> str | None:
+        return self.inner.lost_state()
+
+    def logs(self) -> dict[str, float]:
+        return self.inner.logs()
+
+    def render(self) -> np.ndarray | None:
+        return self.inner.render()
+
+    def close(self) -> None:
+        self.inner.close()

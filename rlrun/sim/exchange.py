@@ -1,0 +1,47 @@
+"""The arrays through which torch and a simulator on the host pass one step's data."""
+
+import math
+import mmap
+from typing import Any
+
+import numpy as np
+
+from rlrun.seeds import derive_seed
+from rlrun.spaces import Space
+
+_ALIGNMENT = 64
+
+
+class Exchange:
+    """Arrays with a row per env, laid over `memory` if they are to be shared between processes."""
+
+    def __init__(
+        self, observations: Space, actions: Space, size: int, memory: mmap.mmap | None = None
+    ) -> None:
+        self._size, self._memory = size, memory
+        self.nbytes = 0
+        self.actions = self._per_leaf(actions)
+        self.observations = self._per_leaf(observations)
+        self.finals = self._per_leaf(observations)  # written only where an episode ends
+        self.rewards = self._array("float32")
+        self.terminated = self._array("bool")
+        self.truncated = self._array("bool")
+        self.active = self._array("bool")  # cleared when an episode ends, without autoreset
+        self.busy = self._array("bool")  # set while an env is being called, to tell which hangs
+        self.seeds = self._array("int64")
+        self.episodes = self._array("int64")
+        self.ages = self._array("int64")  # steps into the episode
+
+    def episode_seed(self, env: int) -> int:
+        """Every episode has its own seed, so it can be replayed. Some simulators take 31 bits."""
+        return derive_seed(int(self.seeds[env]), int(self.episodes[env])) % 2**31
+
+    def _per_leaf(self, space: Space) -> list[np.ndarray]:
+        return [self._array(leaf.wire_dtype, leaf.shape) for leaf in space.leaves]
+
+    def _array(self, dtype: Any, shape: tuple[int, ...] = ()) -> np.ndarray:
+        shape, offset = (self._size, *shape), self.nbytes
+        self.nbytes += -(-math.prod(shape) * np.dtype(dtype).itemsize // _ALIGNMENT) * _ALIGNMENT
+        if self._memory is None:
+            return np.zeros(shape, dtype)
+        return np.ndarray(shape, dtype, self._memory, offset)

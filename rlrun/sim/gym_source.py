@@ -1,0 +1,107 @@
+"""Finds and makes the Gymnasium environment that a config names."""
+
+import contextlib
+import dataclasses
+import importlib
+import sys
+import time
+from functools import cached_property
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from rlrun.config.env import GymConfig
+from rlrun.errors import UsageError, describe
+from rlrun.imports import import_object, require, search_current_folder
+from rlrun.sim.contract import Spec
+from rlrun.sim.gym_group import GymFactory
+from rlrun.sim.physics import parameters_of
+from rlrun.spaces import Space
+
+_EXTRAS = {
+    "gymnasium.envs.box2d": ("box2d", "Box2D"),
+    "gymnasium.envs.mujoco": ("mujoco", "mujoco"),
+}
+_TIMED_STEPS = 20
+_MOST_SECONDS_TIMING = 0.05
+
+
+class GymSource:
+    """Making one checks the config by making, and closing, one environment."""
+
+    def __init__(self, config: GymConfig) -> None:
+        self.config = config
+        wrappers = [
+            (import_object("env.wrappers", item), {})
+            if isinstance(item, str)
+            else (import_object("env.wrappers", item.target), item.kwargs)
+            for item in config.wrappers
+        ]
+        try:
+            self.factory = GymFactory(*_find(config.id), config.kwargs, tuple(wrappers))
+            env = self.factory()
+        except UsageError:
+            raise
+        except Exception as error:
+            given = f" with env.kwargs={config.kwargs}" if config.kwargs else ""
+            raise UsageError(
+                f"env.id={config.id} cannot be made{given}: {describe(error)}"
+            ) from error
+        with contextlib.closing(env):
+            self.spec = _describe(env, config)
+            self._can_render = "rgb_array" in env.unwrapped.metadata.get("render_modes", ())
+
+    def rendering_factory(self) -> GymFactory:
+        kwargs = self.config.kwargs | ({"render_mode": "rgb_array"} if self._can_render else {})
+        return dataclasses.replace(self.factory, kwargs=kwargs)
+
+    @cached_property
+    def seconds_per_step(self) -> float:
+        """A rough figure, from a throwaway environment. Only the number of workers rests on it."""
+        times = [0.0]
+        # If the env fails, the run itself will meet the fault and report it in full.
+        with contextlib.suppress(Exception, SystemExit), contextlib.closing(self.factory()) as env:
+            env.reset(seed=0)
+            while len(times) <= _TIMED_STEPS and sum(times) < _MOST_SECONDS_TIMING:
+                action, start = env.action_space.sample(), time.perf_counter()
+                if any(env.step(action)[2:4]):
+                    env.reset()
+                times.append(time.perf_counter() - start)
+        return sorted(times)[len(times) // 2]
+
+
+def _find(name: str) -> tuple[str, EnvSpec]:
+    """The module that registers the id, if it names one, and the registration."""
+    module, _, env_id = name.rpartition(":")
+    search_current_folder()
+    if module:
+        importlib.import_module(module)
+    registration = gymnasium.spec(env_id)
+    for package, (extra, needed) in _EXTRAS.items():
+        if str(registration.entry_point).startswith(package):
+            require(extra, needed)
+    return module, registration
+
+
+def _describe(env: gymnasium.Env[Any, Any], config: GymConfig) -> Spec:
+    if isinstance(env.unwrapped, gymnasium.vector.VectorEnv):
+        raise UsageError(f"env.id={config.id} is a vector env. Register the single one instead.")
+    own_dt = getattr(env.unwrapped, "dt", None)
+    mujoco, model = sys.modules.get("mujoco"), getattr(env.unwrapped, "model", None)
+    return Spec(
+        Space.of(env.observation_space, "observation"),
+        Space.of(env.action_space, "action"),
+        dt=config.dt or (float(own_dt) if isinstance(own_dt, int | float) and own_dt > 0 else None),
+        max_steps=_time_limit(env),
+        parameters=parameters_of(model) if mujoco and isinstance(model, mujoco.MjModel) else (),
+    )
+
+
+def _time_limit(env: Any) -> int | None:
+    """The outermost limit. A wrapper around it that repeats actions only shortens episodes."""
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            return int(env._max_episode_steps)
+        env = env.env
+    return None

@@ -1,0 +1,77 @@
+"""The torch side of every simulator that runs on the host and speaks NumPy."""
+
+from abc import abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlrun.commands import CommandLayout
+from rlrun.frames import Frame, FrameLayout
+from rlrun.noise import Noise
+from rlrun.sim.contract import Batch, Env, Spec, Transition
+from rlrun.sim.exchange import Exchange
+from rlrun.tensors import select_rows
+
+
+class HostEnv(Env):
+    is_external = True
+
+    def __init__(self, spec: Spec, batch: Batch, exchange: Exchange) -> None:
+        super().__init__()
+        self.spec, self.batch, self.exchange = spec, batch, exchange
+        self._frames = FrameLayout(spec.observations)
+        self._commands = CommandLayout(spec.actions)
+        self._outbound: list[tuple[Tensor, Tensor]] = []
+        self._inbound: list[tuple[Tensor, Tensor]] = []
+        self._actions = self._mirror(exchange.actions, self._outbound)
+        self._observations = self._mirror(exchange.observations, self._inbound)
+        self._finals = self._mirror(exchange.finals, self._inbound)
+        outcome = [exchange.rewards, exchange.terminated, exchange.truncated]
+        self._outcome = self._mirror(outcome, self._inbound)
+
+    @abstractmethod
+    def start_episodes(self) -> None:
+        """Reset every env to its `episode_seed`, and write the observations."""
+
+    @abstractmethod
+    def step_active(self) -> None:
+        """Step the active envs with the exchange's actions, and write what comes of it."""
+
+    def reset(self, noise: Noise) -> Frame:
+        self.exchange.seeds[:] = noise.env_seeds()
+        self.exchange.episodes[:] = 0
+        self.exchange.active[:] = True
+        self.start_episodes()
+        self._fetch()
+        return self._frames.encode(self._observations)
+
+    def send(self, command: Tensor, noise: Noise) -> None:
+        for action, values in zip(self._actions, self._commands.decode(command), strict=True):
+            action.copy_(values)
+
+    def simulate(self) -> None:
+        for on_host, on_device in self._outbound:
+            on_host.copy_(on_device)
+        self.step_active()
+        self._fetch()
+
+    def receive(self, noise: Noise) -> Transition:
+        reward, terminated, truncated = self._outcome
+        frame = self._frames.encode(self._observations)
+        final_frame = select_rows(terminated | truncated, self._frames.encode(self._finals), frame)
+        return Transition(frame, reward, terminated, truncated, final_frame)
+
+    def _fetch(self) -> None:
+        for on_host, on_device in self._inbound:
+            on_device.copy_(on_host)
+
+    def _mirror(
+        self, arrays: list[np.ndarray], copies: list[tuple[Tensor, Tensor]]
+    ) -> list[Tensor]:
+        """The arrays as tensors on the device. On the CPU they share memory and need no copies."""
+        on_host = [torch.from_numpy(array) for array in arrays]
+        on_device = [tensor.to(self.batch.device) for tensor in on_host]
+        if self.batch.device.type != "cpu":
+            copies += zip(on_host, on_device, strict=True)
+        return on_device

@@ -1,0 +1,68 @@
+"""Opens whichever kind of simulator a config names."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+
+from rlrun.config.env import EnvConfig, GymConfig, MujocoConfig, TaskConfig
+from rlrun.imports import require
+from rlrun.sim.contract import Batch, Env, Spec
+
+# Unusual, so that a task's [envs, 3] is not mistaken for [3, envs] when its shapes are checked.
+_TRIAL_BATCH = 7
+
+
+class Simulator(NamedTuple):
+    spec: Spec
+    make: Callable[[Batch], Env]
+
+
+def open_simulator(config: EnvConfig) -> Simulator:
+    """Check the config against the real simulator. Each kind's imports wait until it is used."""
+    if isinstance(config, TaskConfig):
+        return _open_task(config)
+    if isinstance(config, GymConfig):
+        return _open_gym(config)
+    if isinstance(config, MujocoConfig):
+        return _open_mujoco(config)
+    require("mjlab", "mjlab")
+    from rlrun.sim.mjlab_env import MjlabEnv, describe_task
+
+    spec = describe_task(config)
+    return Simulator(spec, functools.partial(MjlabEnv, config, spec))
+
+
+def _open_task(config: TaskConfig) -> Simulator:
+    from rlrun.noise import Noise
+    from rlrun.sim.task_env import TaskEnv, load_task
+
+    def make(batch: Batch) -> Env:
+        return TaskEnv(load_task(config), batch, config.dt)
+
+    trial = make(Batch(_TRIAL_BATCH, torch.device("cpu")))
+    trial.receive(Noise(_TRIAL_BATCH, 1, torch.device("cpu")))
+    return Simulator(trial.spec, make)
+
+
+def _open_gym(config: GymConfig) -> Simulator:
+    from rlrun.sim.gym_env import GymEnv
+    from rlrun.sim.gym_source import GymSource
+
+    source = GymSource(config)
+    return Simulator(source.spec, functools.partial(GymEnv, source))
+
+
+def _open_mujoco(config: MujocoConfig) -> Simulator:
+    require("mujoco", "mujoco", "mujoco.batch")
+    from rlrun.sim.gym_source import GymSource
+    from rlrun.sim.mujoco_env import MujocoEnv
+
+    source = GymSource(GymConfig(id=config.id))
+
+    def make(batch: Batch) -> Env:
+        threads = batch.cores if config.workers == "auto" else max(1, config.workers)
+        return MujocoEnv(source, batch, threads)
+
+    return Simulator(source.spec, make)

@@ -1,0 +1,73 @@
+"""The interface for batched torch tasks, the built-in ones and a user's own."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from torch import Tensor
+
+from rlrun.noise import Noise
+
+if TYPE_CHECKING:
+    import gymnasium
+
+State = dict[str, Tensor]
+
+
+class Random:
+    """A task's source of random numbers. Each draw is [envs], or [envs, *shape]."""
+
+    def __init__(self, noise: Noise, name: str) -> None:
+        self._noise = noise
+        self._name = name
+        self._draws = 0
+
+    def uniform(
+        self, low: float | Tensor = 0.0, high: float | Tensor = 1.0, shape: tuple[int, ...] = ()
+    ) -> Tensor:
+        return low + (high - low) * self._draw(self._noise.uniform, shape)
+
+    def normal(self, std: float | Tensor = 1.0, shape: tuple[int, ...] = ()) -> Tensor:
+        return std * self._draw(self._noise.normal, shape)
+
+    def _draw(self, source: Any, shape: tuple[int, ...]) -> Tensor:
+        self._draws += 1
+        values: Tensor = source(f"{self._name}/{self._draws}", math.prod(shape))
+        return values.reshape(-1, *shape)
+
+
+class Task(ABC):
+    """An environment as pure functions of a batch of states.
+
+    rlrun keeps the states, resets finished episodes, applies the time limit, and compiles these
+    methods together with the policy. So they must keep nothing on `self`, take all random numbers
+    from `random`, and use `torch.where` in place of `if` and of boolean indexing.
+    """
+
+    observation_space: "gymnasium.Space[Any]"
+    action_space: "gymnasium.Space[Any]"
+    max_steps: int | None = None
+    dt: float | None = None
+    # Names of float attributes that `randomize` may replace with an [envs] tensor.
+    physical_parameters: tuple[str, ...] = ()
+
+    @abstractmethod
+    def start(self, random: Random) -> State:
+        """The first state of an episode for every env."""
+
+    @abstractmethod
+    def step(self, state: State, action: Any, random: Random) -> tuple[State, Tensor, Tensor]:
+        """The next state, the reward, and whether the episode terminated."""
+
+    @abstractmethod
+    def observe(self, state: State) -> Any:
+        """A batch of members of the observation space."""
+
+    def observe_for_critic(self, state: State) -> Tensor | None:
+        """Optionally, [envs, width] values that help PPO's critic but that no sensor gives."""
+        return None
+
+    def render(self, state: dict[str, Any]) -> np.ndarray | None:
+        """Optionally, a [height, width, 3] uint8 picture of one env, given as Python numbers."""
+        return None

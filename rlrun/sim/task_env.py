@@ -1,0 +1,175 @@
+"""Puts a batched torch task behind the environment contract."""
+
+import copy
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlrun.commands import CommandLayout
+from rlrun.config.env import TaskConfig
+from rlrun.errors import UsageError
+from rlrun.frames import CRITIC, Frame, FrameLayout
+from rlrun.imports import import_object
+from rlrun.noise import Noise
+from rlrun.sim.contract import Batch, Env, Spec, Transition
+from rlrun.sim.task import Random, State, Task
+from rlrun.spaces import Space
+from rlrun.tensors import Buffers, select_rows
+
+# The env's own entries in a task's state.
+_AGE = "<age>"
+_PARAMETER = "<parameter>"
+
+
+def load_task(config: TaskConfig) -> Task:
+    task_class = import_object("env.target", config.target)
+    if not (isinstance(task_class, type) and issubclass(task_class, Task)):
+        raise UsageError(
+            f"env.target={config.target} must be a subclass of rlrun.sim.Task. "
+            "For a Gymnasium environment, use env=gym env.id=module:Id-v0."
+        )
+    if inspect.isabstract(task_class):
+        missing = ", ".join(sorted(task_class.__abstractmethods__))
+        raise UsageError(f"env.target={config.target} must define {missing}.")
+    try:
+        task = task_class(**config.kwargs)
+    except (TypeError, ValueError) as error:
+        raise UsageError(
+            f"env.kwargs={config.kwargs} do not suit {config.target}: {error}"
+        ) from error
+    for name in ("observation_space", "action_space", *task.physical_parameters):
+        if not hasattr(task, name):
+            raise UsageError(f"env.target={config.target} must have the attribute {name}.")
+    return task
+
+
+class TaskEnv(Env):
+    def __init__(self, task: Task, batch: Batch, dt: float | None = None) -> None:
+        super().__init__()
+        self.batch = batch
+        self._task = task
+        self._frames = FrameLayout(Space.of(task.observation_space, "observation"))
+        self._commands = CommandLayout(Space.of(task.action_space, "action"))
+        self._command = torch.zeros(batch.size, self._commands.width)
+        self._ranges = {
+            name: getattr(task, name) * torch.tensor(factors, dtype=torch.float32)
+            for name, factors in batch.factors.items()
+        }
+        self.state = Buffers(self._start(Noise(batch.size, 1, batch.device)))
+        critic = self._observe(self.state.tensors).get(CRITIC)
+        self.spec = Spec(
+            self._frames.space,
+            self._commands.space,
+            dt=dt or task.dt,
+            max_steps=task.max_steps,
+            critic_width=0 if critic is None else critic.shape[1],
+            parameters=tuple(task.physical_parameters),
+        )
+
+    def reset(self, noise: Noise) -> Frame:
+        state = self._start(noise)
+        self.state.assign(state)
+        return self._observe(state)
+
+    def send(self, command: Tensor, noise: Noise) -> None:
+        self._command.copy_(command)
+
+    def receive(self, noise: Noise) -> Transition:
+        # Copies, so that a task that writes in place, or returns what it was given, is safe.
+        before = {key: value.clone() for key, value in self.state.tensors.items()}
+        after, reward, terminated = self._step(before, noise)
+        after[_AGE] = before[_AGE] + 1
+        if self.spec.max_steps is None:
+            truncated = torch.zeros_like(terminated)
+        else:
+            truncated = after[_AGE] >= self.spec.max_steps
+        final_frame = self._observe(after)
+        # Without a reset, a finished env stays where it was: a task never sees a terminal state.
+        restart = self._start(noise) if self.batch.autoreset else before
+        after = select_rows(terminated | truncated, restart, after)
+        frame = self._observe(after) if self.batch.autoreset else final_frame
+        self.state.assign(after)
+        return Transition(frame, reward, terminated, truncated, final_frame)
+
+    def render(self) -> np.ndarray | None:
+        first = {key: value[0].tolist() for key, value in _own(self.state.tensors).items()}
+        return self._task.render(first)
+
+    def _start(self, noise: Noise) -> State:
+        drawn = {
+            _PARAMETER + name: torch.lerp(low, high, noise.uniform(f"randomize/{name}", 1)[:, 0])
+            for name, (low, high) in self._ranges.items()
+        }
+        state = self._task_with(drawn).start(Random(noise, "start"))
+        if not isinstance(state, Mapping) or not state:
+            raise UsageError(f"{self._name('start')} must return a dict of tensors.")
+        for key, value in state.items():
+            self._check(value, "start", f"state '{key}'", rest=None)
+        age = torch.zeros(self.batch.size, dtype=torch.int32, device=self.batch.device)
+        return {**state, **drawn, _AGE: age}
+
+    def _step(self, before: State, noise: Noise) -> tuple[State, Tensor, Tensor]:
+        action = self._commands.space.join(self._commands.decode(self._command))
+        given = _own(before)
+        after, reward, terminated = self._task_with(before).step(
+            given, action, Random(noise, "step")
+        )
+        if after.keys() != given.keys():
+            raise UsageError(
+                f"{self._name('step')} returns the state keys {sorted(after)}, "
+                f"but start() gave {sorted(given)}."
+            )
+        for key, value in after.items():
+            self._check(value, "step", f"state '{key}'", before[key].shape[1:])
+            if value.is_floating_point() and not before[key].is_floating_point():
+                raise UsageError(
+                    f"{self._name('step')} returns state '{key}' as {value.dtype}, but start() "
+                    f"gave {before[key].dtype}, which cannot hold it."
+                )
+        self._check(reward, "step", "the reward", rest=())
+        self._check(terminated, "step", "terminated", rest=())
+        return {**before, **after}, reward.float(), terminated.bool()
+
+    def _observe(self, state: State) -> Frame:
+        task, space = self._task_with(state), self._frames.space
+        parts = space.split(task.observe(_own(state)))
+        for leaf, part in zip(space.leaves, parts, strict=True):
+            self._check(part, "observe", f"'{leaf.name}'" if leaf.path else "a batch", leaf.shape)
+        frame = self._frames.encode(parts)
+        for key, leaf in self._frames.images.items():
+            frame[key] = frame[key].to(getattr(torch, leaf.wire_dtype))
+        critic = task.observe_for_critic(_own(state))
+        if critic is not None:
+            self._check(critic, "observe_for_critic", "a batch", rest=None)
+            frame[CRITIC] = critic.reshape(self.batch.size, -1).float()
+        return frame
+
+    def _task_with(self, state: State) -> Task:
+        """The task, with each env's own value in place of every randomized parameter."""
+        if not self._ranges:
+            return self._task
+        task = copy.copy(self._task)
+        vars(task).update({name: state[_PARAMETER + name] for name in self._ranges})
+        return task
+
+    def _check(self, value: Any, method: str, what: str, rest: tuple[int, ...] | None) -> None:
+        """A wrong shape would often broadcast, and train on nonsense without a word."""
+        shape = tuple(value.shape) if isinstance(value, Tensor) else ()
+        if shape[:1] != (self.batch.size,) or (rest is not None and shape[1:] != rest):
+            wanted = ", ".join(["envs", *(["..."] if rest is None else map(str, rest))])
+            got = f"the shape {list(shape)}" if isinstance(value, Tensor) else type(value).__name__
+            raise UsageError(
+                f"{self._name(method)} must return {what} as a tensor of shape [{wanted}], "
+                f"but for {self.batch.size} envs it gave {got}."
+            )
+
+    def _name(self, method: str) -> str:
+        return f"{type(self._task).__name__}.{method}()"
+
+
+def _own(state: State) -> State:
+    return {key: value for key, value in state.items() if not key.startswith("<")}

@@ -1,0 +1,45 @@
+"""Helpers for dicts of tensors whose first dimension is the env."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+
+Tensors = dict[str, Tensor]
+
+
+def per_row(values: Tensor, like: Tensor) -> Tensor:
+    """View [envs] `values` so that they broadcast over the rows of `like`."""
+    return values.view(-1, *[1] * (like.dim() - 1))
+
+
+def join_columns(parts: Sequence[Tensor]) -> Tensor:
+    """`torch.cat` along dimension 1, without the copy when there is just one part."""
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts), dim=1)
+
+
+def select_rows(mask: Tensor, chosen: Mapping[str, Tensor], rest: Mapping[str, Tensor]) -> Tensors:
+    """Take each env's row from `chosen` where `mask` holds, and otherwise from `rest`."""
+    return {key: torch.where(per_row(mask, old), chosen[key], old) for key, old in rest.items()}
+
+
+class Buffers(nn.Module):
+    """A dict of tensors that keep their addresses and are saved with their owner."""
+
+    def __init__(self, initial: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self.tensors: Tensors = {
+            key: value.clone(memory_format=torch.contiguous_format)
+            for key, value in initial.items()
+        }
+        for key, tensor in self.tensors.items():
+            # The prefix keeps a key such as "type" clear of nn.Module's attributes.
+            self.register_buffer("at_" + key.replace(".", "_"), tensor)
+
+    def clear(self) -> None:
+        for tensor in self.tensors.values():
+            tensor.zero_()
+
+    def assign(self, values: Mapping[str, Tensor]) -> None:
+        for key, tensor in self.tensors.items():
+            tensor.copy_(values[key])

@@ -1,0 +1,150 @@
+"""Shows training as it goes: a live bar in a terminal, and plain lines anywhere else."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn
+
+from rlrun import formats
+from rlrun.reporter import Reporter, Status, SweepReporter
+from rlrun.terminal.console import console, say
+
+_SECONDS_BETWEEN_LINES = 5.0
+_SECONDS_BETWEEN_UPDATES = 0.1
+
+
+def is_leading_rank() -> bool:
+    """Under torchrun, only one process speaks."""
+    return "MASTER_ADDR" not in os.environ or os.environ.get("RANK", "0") == "0"
+
+
+class _Pace:
+    """Describes a status, with the time left at the pace since the first one."""
+
+    def __init__(self) -> None:
+        self._first: tuple[float, int] | None = None
+
+    def describe(self, status: Status) -> str:
+        now = time.monotonic()
+        start_time, start_step = self._first = self._first or (now, status.step)
+        made, left = status.step - start_step, max(0, status.total - status.step)
+        seconds = left * (now - start_time) / made if made else left / status.steps_per_second
+        return (
+            f"step {formats.count(status.step)}/{formats.count(status.total)}  "
+            f"return {formats.score(status.train_return)}  "
+            f"eval {formats.score(status.eval_return)}  "
+            f"{formats.count(status.steps_per_second)} steps/s  {formats.duration(seconds)} left"
+        )
+
+
+class _Throttle:
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._last = seconds, -seconds
+
+    def is_due(self) -> bool:
+        is_due = time.monotonic() - self._last >= self._seconds
+        if is_due:
+            self._last = time.monotonic()
+        return is_due
+
+
+class PlainDisplay(Reporter):
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix = prefix
+        self._pace, self._throttle = _Pace(), _Throttle(_SECONDS_BETWEEN_LINES)
+
+    def note(self, message: str) -> None:
+        # A closed pipe, as after `| head`, must not end the run.
+        with contextlib.suppress(OSError):
+            say(self._prefix + message)
+
+    def busy(self, activity: str) -> None:
+        self.note(f"{activity}...")
+
+    def status(self, status: Status) -> None:
+        if self._throttle.is_due() or status.step >= status.total:
+            self.note(self._pace.describe(status))
+
+
+def _bars() -> Progress:
+    columns = (
+        SpinnerColumn(),
+        BarColumn(bar_width=14),
+        TextColumn("{task.description}", markup=False),
+    )
+    return Progress(*columns, console=console(), transient=True, refresh_per_second=4)
+
+
+class _LiveDisplay(Reporter):
+    def __init__(self, bars: Progress) -> None:
+        self._bars = bars
+        self._bar = bars.add_task("Starting", total=None)
+        self._pace, self._throttle = _Pace(), _Throttle(_SECONDS_BETWEEN_UPDATES)
+
+    def note(self, message: str) -> None:
+        self._bars.console.print(message, soft_wrap=True)
+
+    def busy(self, activity: str) -> None:
+        self._bars.update(self._bar, description=activity)
+
+    def status(self, status: Status) -> None:
+        if self._throttle.is_due():
+            text = self._pace.describe(status)
+            self._bars.update(
+                self._bar, description=text, completed=status.step, total=status.total
+            )
+
+
+@contextlib.contextmanager
+def open_display() -> Iterator[Reporter]:
+    if not is_leading_rank():
+        yield Reporter()
+    elif not sys.stdout.isatty():
+        yield PlainDisplay()
+    else:
+        with _bars() as bars:
+            yield _LiveDisplay(bars)
+
+
+class _SweepDisplay(SweepReporter):
+    """A line for each job that ends and, given `bars`, a live bar for each that runs."""
+
+    def __init__(self, total: int, bars: Progress | None) -> None:
+        self._total, self._ended, self._bars = total, 0, bars
+        self._paces: dict[Path, _Pace] = {}
+        self._job_bars: dict[Path, TaskID] = {}
+        self._throttle = _Throttle(2 * _SECONDS_BETWEEN_LINES)
+        if bars:
+            self._overall = bars.add_task(f"0/{total} jobs", total=total)
+
+    def note(self, message: str) -> None:
+        with contextlib.suppress(OSError):
+            (self._bars.console if self._bars else console()).print(message, soft_wrap=True)
+
+    def status(self, job: Path, status: Status) -> None:
+        text = f"{job.name}  {self._paces.setdefault(job, _Pace()).describe(status)}"
+        if self._bars:
+            if job not in self._job_bars:
+                self._job_bars[job] = self._bars.add_task(text, total=status.total)
+            self._bars.update(self._job_bars[job], description=text, completed=status.step)
+        elif self._throttle.is_due():
+            self.note(text)
+
+    def ended(self, job: Path, status: str, problem: str) -> None:
+        self._ended += 1
+        counted = f"{self._ended}/{self._total}"
+        self.note(f"[{counted}] {job.name} {status}{': ' if problem else ''}{problem}")
+        if self._bars:
+            self._bars.update(self._overall, description=f"{counted} jobs", completed=self._ended)
+            if job in self._job_bars:
+                self._bars.remove_task(self._job_bars.pop(job))
+
+
+@contextlib.contextmanager
+def open_sweep_display(total: int) -> Iterator[SweepReporter]:
+    with _bars() if sys.stdout.isatty() else contextlib.nullcontext() as bars:
+        yield _SweepDisplay(total, bars)

@@ -1,0 +1,87 @@
+"""A stored policy together with the environment to try it in."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from rlrun.config.compose import parse_overrides, with_overrides
+from rlrun.config.keys import is_under, spell
+from rlrun.config.parse import changed, parse_config
+from rlrun.config.schema import Config
+from rlrun.config.section import AUTO, settled
+from rlrun.engine import configure_cpu
+from rlrun.errors import UsageError
+from rlrun.evaluation import Evaluator, Score, Seeds, check_policy_fits
+from rlrun.policy import Policy
+from rlrun.policy.normalizer import Normalizer
+from rlrun.runs.checkpoints import load_checkpoint
+from rlrun.sim.simulator import Simulator, open_simulator
+from rlrun.training.plan import Resources, check_device, has_device
+from rlrun.world import check_world
+
+# All other keys describe the policy, or how it was trained.
+TRIAL_KEYS = (
+    "env",
+    "latency",
+    "randomize",
+    "seed",
+    "device",
+    "threads",
+    "episode_cap",
+    "eval.episodes",
+)
+
+
+@dataclass(frozen=True)
+class Trained:
+    policy: Policy
+    config: Config  # the run's, with the user's overrides
+    simulator: Simulator
+    checkpoint: Path
+    step: int
+    resources: Resources
+
+    def score(self, seeds: Seeds = "fresh", statistics: Normalizer | None = None) -> Score:
+        episodes, cores = settled(self.config.eval.episodes), self.resources.cores
+        evaluator = Evaluator(
+            self.policy, self.simulator, [self.config], episodes, cores, statistics=statistics
+        )
+        with contextlib.closing(evaluator):
+            return evaluator.scores(seeds)[0]
+
+
+@contextlib.contextmanager
+def open_trained(
+    run: str | os.PathLike[str], which: str, overrides: Sequence[str], note: Callable[[str], None]
+) -> Iterator[Trained]:
+    """Uses the run's own device and threads where it can, so that logged scores are reproduced."""
+    path, checkpoint = load_checkpoint(run, which, note)
+    recorded, resources = parse_config(checkpoint["config"]), Resources.of_process()
+    given = parse_overrides(overrides)
+    config = with_overrides(recorded, overrides)
+    for key, value in given.items():
+        if not is_under(key, TRIAL_KEYS):
+            raise UsageError(
+                f"{key}={spell(value)} has no effect on a trained policy. "
+                f"These keys do: {', '.join(TRIAL_KEYS)}."
+            )
+    defaults = {
+        "device": recorded.device if has_device(recorded.device, resources) else "cpu",
+        "threads": min(settled(recorded.threads), resources.cores),
+        "eval.episodes": recorded.eval.episodes,
+    }
+    config = changed(
+        config, {key: value for key, value in defaults.items() if given.get(key, AUTO) == AUTO}
+    )
+    check_device(config.device, resources)
+    simulator = open_simulator(config.env)
+    check_world(config, simulator.spec)
+    with torch.device(resources.device(config.device)):
+        policy = Policy.from_stored(checkpoint["policy"])
+    check_policy_fits(policy, simulator.spec, str(run))
+    with configure_cpu(settled(config.threads)), torch.no_grad():
+        yield Trained(policy, config, simulator, path, checkpoint["step"], resources)

@@ -1,0 +1,1 @@
+"""Trains one run: planning it, the loop, stopping safely and resuming."""

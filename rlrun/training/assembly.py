@@ -1,0 +1,83 @@
+"""Builds a run's algorithm and environments from its plan, and gives them an engine."""
+
+import contextlib
+from collections.abc import Callable
+
+import torch
+
+from rlrun.algos.contract import Algorithm, Setup
+from rlrun.algos.registry import ALGORITHMS
+from rlrun.config.schema import Config
+from rlrun.config.section import settled
+from rlrun.engine import CompileError, NotRecordable, capture_steps, compile_steps
+from rlrun.errors import RunError, UsageError
+from rlrun.noise import seeded_generator
+from rlrun.policy import Policy
+from rlrun.reporter import Reporter
+from rlrun.runs.checkpoints import Checkpoint
+from rlrun.sim.contract import Batch, Env
+from rlrun.training.plan import Plan, Resources
+from rlrun.training.progress import Progress
+from rlrun.world import make_world
+
+
+def build_algorithm(plan: Plan, resources: Resources, stack: contextlib.ExitStack) -> Algorithm:
+    """The algorithm at step 0. Its environments close with `stack`."""
+    config, spec, device = plan.config, plan.simulator.spec, resources.device(plan.config.device)
+
+    def make_env(size: int, autoreset: bool) -> Env:
+        batch = Batch(size, device, autoreset, cores=resources.cores)
+        return stack.enter_context(contextlib.closing(make_world(plan.simulator, batch, [config])))
+
+    trainer = ALGORITHMS[config.algo.name]
+    with torch.device(device):
+        policy = Policy(config.policy, spec.observations, spec.actions)
+        if plan.initial_policy:
+            policy.load_stored(plan.initial_policy)
+        else:
+            generator = seeded_generator("cpu", config.seed, "policy")
+            policy.initialize(generator, trainer.output_gain(config))
+        return trainer(Setup(config, policy, make_env, resources.team))
+
+
+def restore(
+    algorithm: Algorithm, checkpoint: Checkpoint | None, rank: int, note: Callable[[str], None]
+) -> Progress:
+    """Put the algorithm where the checkpoint left it or, without one, at its first episodes."""
+    if checkpoint is None:
+        algorithm.restart_episodes(0)
+        return Progress()
+    progress = Progress(**checkpoint["progress"])
+    try:
+        algorithm.load_state_dict(checkpoint["ranks"][rank])
+    except RuntimeError as error:
+        raise UsageError(
+            f"The checkpoint no longer fits the environment, whose code must have changed. {error}"
+        ) from error
+    if reason := algorithm.env.lost_state():
+        note(f"The episodes in progress start again, since {reason}. All else goes on as it was.")
+        algorithm.restart_episodes(progress.iterations)
+    return progress
+
+
+def start_engine(algorithm: Algorithm, config: Config, insists: bool, reporter: Reporter) -> str:
+    """Make the steps fast, and return the engine's name. Unless the user `insists`, it may fail."""
+    device = algorithm.policy.weights.device
+    if not config.compile:
+        return "eager"
+    try:
+        if device.type == "cuda":
+            capture_steps(algorithm.engine_steps, device)
+            return "cuda_graph"
+        activity = "Compiling, which takes about 20 s the first time"
+        compile_steps(
+            algorithm.engine_steps, settled(config.threads), lambda: reporter.busy(activity)
+        )
+        return "compiled"
+    except (NotRecordable, CompileError) as error:
+        problem = f"The step cannot be compiled: {error}."
+        if insists:
+            kind = UsageError if isinstance(error, NotRecordable) else RunError
+            raise kind(f"{problem} compile=false trains without compiling.") from error
+        reporter.note(f"{problem} This run trains eagerly, which is slower.")
+        return "eager"

@@ -1,0 +1,128 @@
+"""Decides under which config a run that already has a folder goes on."""
+
+import shlex
+from collections.abc import Callable, Mapping
+from importlib import metadata
+from typing import Any
+
+from rlrun.config.keys import differing_keys, flatten, is_under, spell
+from rlrun.config.parse import changed
+from rlrun.config.schema import MACHINE_KEYS, NEUTRAL_KEYS, Config
+from rlrun.config.section import AUTO, settled
+from rlrun.engine import compiler_identity
+from rlrun.errors import UsageError
+from rlrun.machine import usable_cores
+from rlrun.runs.checkpoints import Checkpoint
+from rlrun.runs.folder import CONFIG, Run
+from rlrun.runs.meta import describe_hardware
+from rlrun.training.plan import Resources, has_device
+
+RESUME_KEYS = ("steps", "stop_at_return", *MACHINE_KEYS, *NEUTRAL_KEYS)
+
+
+def differences(run: Run, requested: Config) -> list[str]:
+    """The keys in which a `train` command is not the one that made this run, nor its config."""
+    ours = requested.plain()
+    from_each = (
+        [key for key in differing_keys(theirs, ours) if not is_under(key, NEUTRAL_KEYS)]
+        for theirs in (run.meta.get("requested", {}), run.config_values)
+    )
+    return min(from_each, key=len)
+
+
+def require_same_request(run: Run, requested: Config) -> dict[str, Any]:
+    """Refuse another config for this folder. Returns the neutral settings of the new command."""
+    new, keys = flatten(requested.plain()), differences(run, requested)
+    if not keys:
+        return {key: value for key, value in new.items() if is_under(key, NEUTRAL_KEYS)}
+    old = flatten(run.meta.get("requested", {}))
+    keys = [key for key in keys if key.endswith(".name")] or keys
+    listed = ", ".join(
+        f"{key} is {spell(old.get(key))}, not {spell(new.get(key))}" for key in keys[:4]
+    )
+    fix = "Choose another folder."
+    if all(is_under(key, RESUME_KEYS) for key in keys):
+        overrides = " ".join(f"{key}={spell(new[key])}" for key in keys)
+        fix = f"To go on with it, run: rlrun resume {shlex.quote(str(run))} {overrides}"
+    raise UsageError(f"{run} holds a run with another config ({listed}). {fix}")
+
+
+def check_resume_keys(changes: Mapping[str, Any]) -> None:
+    for key, value in changes.items():
+        if not is_under(key, RESUME_KEYS):
+            raise UsageError(
+                f"{key}={spell(value)} cannot change in a run that has begun; only "
+                f"{', '.join(RESUME_KEYS)} can. For a new run that starts from this one's "
+                "policy, use: rlrun train init_from=RUN"
+            )
+
+
+def continued_config(
+    run: Run,
+    changes: Mapping[str, Any],
+    checkpoint: Checkpoint | None,
+    resources: Resources,
+) -> Config:
+    """The recorded config with `changes`, adapted to what this machine has."""
+    recorded = run.config
+    if checkpoint:
+        _check_checkpoint(run, recorded, checkpoint, resources)
+    config = changed(recorded, changes)
+    if checkpoint and config.steps != recorded.steps and config.steps <= checkpoint["step"]:
+        raise UsageError(
+            f"steps={config.steps} is the run's total, and it has already made "
+            f"{checkpoint['step']:,}. Give a larger number."
+        )
+    config = changed(config, _fallbacks(run, config, resources) | dict(changes))
+    if config.device != recorded.device:
+        config = changed(config, {"compile": AUTO, "threads": AUTO} | dict(changes))
+    return config
+
+
+def note_if_inexact(
+    run: Run, config: Config, resources: Resources, note: Callable[[str], None]
+) -> None:
+    """Say so if the rest of the run will round differently than its first part would have."""
+    recorded, meta = run.config, run.meta
+    hardware = describe_hardware(resources.device(config.device))
+    moved = [
+        f"{key}={spell(getattr(config, key))} in place of {spell(getattr(recorded, key))}"
+        for key in MACHINE_KEYS
+        if getattr(config, key) != getattr(recorded, key)
+    ]
+    if any(meta["hardware"][key] != hardware[key] for key in ("cpu", "instructions", "gpu")):
+        moved.append("another processor")
+    if meta["versions"]["torch"] != metadata.version("torch"):
+        moved.append("another version of torch")
+    if moved:
+        note(f"The run goes on with {', '.join(moved)}, so its result is no longer bit-exact.")
+
+
+def _fallbacks(run: Run, config: Config, resources: Resources) -> dict[str, Any]:
+    fallbacks: dict[str, Any] = {}
+    if not has_device(config.device, resources):
+        fallbacks["device"] = "cuda" if has_device("cuda", resources) else "cpu"
+    if config.compile is True and config.device == "cpu" and compiler_identity() is None:
+        fallbacks["compile"] = False
+    # More threads than cores is kept if that is how the run began.
+    has_fewer_cores = usable_cores() < run.meta["hardware"]["usable_cores"]
+    if has_fewer_cores and config.threads != AUTO and settled(config.threads) > usable_cores():
+        fallbacks["threads"] = usable_cores()
+    return fallbacks
+
+
+def _check_checkpoint(
+    run: Run, recorded: Config, checkpoint: Checkpoint, resources: Resources
+) -> None:
+    saved = flatten(checkpoint["config"])
+    for key in differing_keys(checkpoint["config"], recorded.plain()):
+        if key in saved and not is_under(key, RESUME_KEYS):
+            raise UsageError(
+                f"{run.path / CONFIG} was edited: the run was trained with "
+                f"{key}={spell(saved[key])}. Put that back."
+            )
+    if len(checkpoint["ranks"]) != resources.team.size:
+        raise UsageError(
+            f"{run} was trained by {len(checkpoint['ranks'])} process(es) and must go on with as "
+            f"many, not {resources.team.size}. init_from=RUN starts a new run from it."
+        )

@@ -1,0 +1,181 @@
+"""Takes one run from its config, or its folder, to its summary."""
+
+import contextlib
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rlrun.algos.contract import Algorithm
+from rlrun.config.parse import changed
+from rlrun.config.schema import Config
+from rlrun.config.section import settled
+from rlrun.engine import configure_cpu
+from rlrun.errors import RlrunError, RunError, describe
+from rlrun.evaluation import Evaluator
+from rlrun.policy import Policy
+from rlrun.reporter import Reporter
+from rlrun.runs.checkpoints import Checkpoints, Loaded
+from rlrun.runs.folder import Run
+from rlrun.runs.meta import describe_process
+from rlrun.signals import StopRequest, handling_signals, stop_at_once
+from rlrun.training import continuation
+from rlrun.training.assembly import build_algorithm, restore, start_engine
+from rlrun.training.loop import Loop, is_complete
+from rlrun.training.plan import Plan, Resources, make_plan
+from rlrun.training.progress import Progress
+from rlrun.training.recorder import Recorder
+from rlrun.video import film_as_gif
+
+
+def train(
+    requested: Config,
+    folder: Path,
+    resources: Resources,
+    reporter: Reporter,
+    changes: Mapping[str, Any] | None = None,
+) -> Run:
+    """Start a run in `folder`, or go on with the one that this config began there.
+
+    `changes` are those of a `resume` that found the run not yet started.
+    """
+    run = Run(resources.team.leaders(folder))
+    with handling_signals(stop_at_once), contextlib.ExitStack() as stack:
+        plan = None
+        if not resources.team.leaders(run.exists()):
+            run.check_is_free()
+            # Before the folder is made, so that a refusal leaves nothing behind.
+            plan = make_plan(changed(requested, changes or {}), resources, reporter.note)
+        job = _Job(run, resources, reporter, stack)
+        if plan is None or resources.team.leaders(run.exists()):  # another process was quicker
+            job.go_on(continuation.require_same_request(run, requested))
+        else:
+            job.begin(plan, requested)
+    return run
+
+
+def resume(run: Run, changes: Mapping[str, Any], resources: Resources, reporter: Reporter) -> Run:
+    continuation.check_resume_keys(changes)
+    with handling_signals(stop_at_once), contextlib.ExitStack() as stack:
+        _Job(run, resources, reporter, stack).go_on(changes)
+    return run
+
+
+class _Job:
+    def __init__(
+        self, run: Run, resources: Resources, reporter: Reporter, stack: contextlib.ExitStack
+    ) -> None:
+        self._run, self._resources, self._reporter, self._stack = run, resources, reporter, stack
+        self._team = resources.team
+        self._checkpoints = Checkpoints(run)
+        if self._team.leads:
+            stack.enter_context(run.locked())
+
+    def begin(self, plan: Plan, requested: Config) -> None:
+        meta = describe_process(self._resources.device(plan.config.device))
+        meta["requested"] = requested.plain()
+        if self._team.leads:
+            self._run.write_config(plan.config, meta)
+        self._train(plan, meta, None, insists_on_compiling=requested.compile is True)
+
+    def go_on(self, changes: Mapping[str, Any]) -> None:
+        run, note = self._run, self._reporter.note
+        newest = self._checkpoints.newest_sound(note)
+        checkpoint = newest.checkpoint if newest else None
+        config = continuation.continued_config(run, changes, checkpoint, self._resources)
+        if (
+            checkpoint
+            and run.is_finished
+            and is_complete(config, Progress(**checkpoint["progress"]))
+        ):
+            note(f"{run} is finished. `rlrun resume` with a larger steps=N trains it further.")
+            return
+        plan = make_plan(config, self._resources, note, is_started=checkpoint is not None)
+        if checkpoint:
+            note(f"Resuming from step {checkpoint['step']:,}.")
+        else:
+            note("The run has no checkpoint yet, so it starts again from step 0.")
+        meta = run.meta
+        this_process = describe_process(self._resources.device(plan.config.device))
+        meta["resumed"] = [*meta.get("resumed", []), this_process]
+        self._train(plan, meta, newest, insists_on_compiling=changes.get("compile") is True)
+
+    def _train(
+        self, plan: Plan, meta: dict[str, Any], start: Loaded | None, insists_on_compiling: bool
+    ) -> None:
+        config, stack, team, reporter = plan.config, self._stack, self._team, self._reporter
+        stack.enter_context(configure_cpu(settled(config.threads)))
+        stack.enter_context(torch.no_grad())
+        algorithm = build_algorithm(plan, self._resources, stack)
+        progress = restore(algorithm, start.checkpoint if start else None, team.rank, reporter.note)
+        engine = start_engine(algorithm, config, insists_on_compiling, reporter)
+        config = changed(config, {"compile": engine != "eager"})
+        if start:
+            continuation.note_if_inexact(self._run, config, self._resources, reporter.note)
+        team.gather(None)  # every rank has read the folder before the leader changes it
+
+        stop = StopRequest()
+        if not team.leads:
+            with stop.listening():
+                Loop(config, algorithm, progress, team, None, None, reporter).run(stop)
+            return
+        episodes, cores = settled(config.eval.episodes), self._resources.cores
+        evaluator = Evaluator(algorithm.policy, plan.simulator, [config], episodes, cores)
+        stack.callback(evaluator.close)
+        with stop.listening(), self._reporting_disk_errors():
+            self._run.clear_summary()
+            self._run.write_config(config, meta)
+            if start:
+                self._checkpoints.go_on_from(start)
+            recorder = Recorder(self._run, self._checkpoints, config, progress, engine)
+            with contextlib.closing(recorder), self._summarizing_failure(recorder):
+                Loop(config, algorithm, progress, team, evaluator, recorder, reporter).run(stop)
+                with stop.abandonable():
+                    score = _score_best(algorithm, progress, evaluator)
+                    if config.eval.video:
+                        self._film(algorithm.policy, plan, recorder, progress.steps)
+                recorder.summarize("finished", **score)
+
+    def _film(self, policy: Policy, plan: Plan, recorder: Recorder, step: int) -> None:
+        """A missing clip is no reason to fail a finished run."""
+        try:
+            gif = film_as_gif(policy, plan.simulator, plan.config)
+        except RlrunError as error:
+            self._reporter.note(f"There is no clip for TensorBoard. {error}")
+        else:
+            recorder.metrics.events.add_animation(step, "eval/video", gif)
+
+    @contextlib.contextmanager
+    def _summarizing_failure(self, recorder: Recorder) -> Iterator[None]:
+        try:
+            yield
+        except (KeyboardInterrupt, SystemExit):
+            recorder.summarize("interrupted")
+            again = f"rlrun resume {shlex.quote(str(self._run))}"
+            self._reporter.note(
+                f"Stopped and saved at step {recorder.saved.steps:,}. To go on: {again}"
+            )
+            raise
+        except Exception as error:
+            with contextlib.suppress(OSError):  # the first failure is the one to report
+                recorder.summarize("failed", error=describe(error))
+            raise
+
+    @contextlib.contextmanager
+    def _reporting_disk_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise RunError(
+                f"Cannot write to {self._run}: {error.strerror or error}. Its earlier checkpoints "
+                "are intact, and `rlrun resume` goes on from the last."
+            ) from error
+
+
+def _score_best(algorithm: Algorithm, progress: Progress, evaluator: Evaluator) -> dict[str, float]:
+    assert progress.best is not None  # the last iteration is always evaluated
+    algorithm.policy.load_stored(progress.best["policy"])
+    (score,) = evaluator.scores("fresh")
+    return score.plain()

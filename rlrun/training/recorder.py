@@ -1,0 +1,55 @@
+"""Writes a run's metrics, checkpoints and summary in an order that survives a kill."""
+
+from typing import Any
+
+from rlrun.config.schema import Config
+from rlrun.runs.checkpoints import Checkpoint, Checkpoints
+from rlrun.runs.folder import Run
+from rlrun.runs.metrics import MetricsLog
+from rlrun.training.progress import Progress
+
+
+class Recorder:
+    """Making one brings the folder back to `progress`, dropping what a killed run wrote later."""
+
+    def __init__(
+        self, run: Run, checkpoints: Checkpoints, config: Config, progress: Progress, engine: str
+    ) -> None:
+        self._run, self._checkpoints, self._config, self._engine = run, checkpoints, config, engine
+        self.saved = Progress(**vars(progress))
+        self.metrics = MetricsLog(run, config.plain(), progress.steps)
+        self._written_best = progress.best
+        if progress.best:
+            checkpoints.save_best(progress.best)
+
+    def log(self, progress: Progress, scalars: dict[str, float]) -> None:
+        self.metrics.add(progress.steps, progress.seconds, scalars)
+        if progress.best is not None and progress.best is not self._written_best:
+            self._checkpoints.save_best(progress.best)
+            self._written_best = progress.best
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        self.metrics.sync()
+        self._checkpoints.save_last(checkpoint, self._config.checkpoint.keep)
+        self.saved = Progress(**checkpoint["progress"])
+
+    def summarize(self, status: str, **details: Any) -> None:
+        """Describe the run as it is on the disk."""
+        saved = self.saved
+        self._run.write_summary(
+            {
+                "status": status,
+                "steps": saved.steps,
+                "return_mean": None,
+                "return_std": None,
+                **details,
+                "best_step": saved.best["step"] if saved.best else None,
+                "seconds": saved.seconds,
+                "train_seconds": saved.train_seconds,
+                "steps_per_second": saved.steps_per_second,
+                "engine": self._engine,
+            }
+        )
+
+    def close(self) -> None:
+        self.metrics.close()

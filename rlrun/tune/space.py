@@ -1,0 +1,114 @@
+"""The search space: Hydra's sweep syntax as Optuna's distributions."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from pydantic import ValidationError
+
+from rlrun.config.algo import PpoConfig
+from rlrun.config.keys import with_values
+from rlrun.config.parse import parse_config
+from rlrun.config.schema import Config
+from rlrun.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Space:
+    fixed: list[str]  # overrides that every trial gets
+    distributions: dict[str, BaseDistribution]
+
+    def overrides(self, values: dict[str, Any]) -> list[str]:
+        rounded = {key: f"{x:.4g}" if isinstance(x, float) else x for key, x in values.items()}
+        return [*self.fixed, *(f"{key}={value}" for key, value in rounded.items())]
+
+    def extremes(self) -> list[dict[str, Any]]:
+        """For each key, its every choice or both its ends, with the others at their first."""
+        values = {key: _extremes(distribution) for key, distribution in self.distributions.items()}
+        first = {key: options[0] for key, options in values.items()}
+        return [first] + [first | {key: value} for key in values for value in values[key][1:]]
+
+
+def space_of(overrides: Sequence[Override], base: dict[str, Any]) -> Space:
+    """The swept overrides or, if there are none, the algorithm's usual suspects."""
+    fixed = [str(item.input_line) for item in overrides if not item.is_sweep_override()]
+    swept = [item for item in overrides if item.is_sweep_override()]
+    if any(item.key_or_group == "seed" for item in swept):
+        raise UsageError("The seed cannot be searched. Each trial gets one of its own.")
+    if swept:
+        whole = {key for key in (item.key_or_group for item in swept) if _is_whole(key, base)}
+        return Space(fixed, {item.get_key_element(): _distribution(item, whole) for item in swept})
+    pinned = {item.key_or_group for item in overrides}
+    defaults = {
+        key: value for key, value in _default_space(parse_config(base)).items() if key not in pinned
+    }
+    if not defaults:
+        raise UsageError("There is nothing to search. Add a range: 'optim.lr=interval(0.01,0.1)'.")
+    return Space(fixed, defaults)
+
+
+def _default_space(base: Config) -> dict[str, BaseDistribution]:
+    """Only keys that the engine takes as tensors, so that all trials share one compilation."""
+    lr = base.optim.lr
+    lowest, highest = (
+        getattr(base.schedule, "min_lr", 0),
+        getattr(base.schedule, "max_lr", math.inf),
+    )
+    space: dict[str, BaseDistribution] = {
+        "optim.lr": FloatDistribution(max(lr / 8, lowest), min(lr * 8, highest), log=True)
+    }
+    if isinstance(base.algo, PpoConfig):
+        return space | {
+            "algo.gamma": CategoricalDistribution(
+                ["0.9", "0.95", "0.98", "0.99", "0.995", "0.999"]
+            ),
+            "algo.gae_lambda": FloatDistribution(0.8, 0.99),
+            "algo.clip_ratio": FloatDistribution(0.1, 0.4),
+            "algo.entropy_coef": FloatDistribution(1e-5, 3e-2, log=True),
+        }
+    space["algo.sigma"] = FloatDistribution(base.algo.sigma / 8, base.algo.sigma * 8, log=True)
+    if base.algo.directions:
+        space["algo.top"] = IntDistribution(
+            max(1, base.algo.directions // 8), base.algo.directions, log=True
+        )
+    return space
+
+
+def _distribution(override: Override, whole_keys: set[str]) -> BaseDistribution:
+    sweep = override.value()
+    try:
+        if isinstance(sweep, IntervalSweep):
+            assert sweep.start is not None and sweep.end is not None
+            log = "log" in sweep.tags
+            if override.key_or_group in whole_keys:
+                return IntDistribution(math.ceil(sweep.start), math.floor(sweep.end), log=log)
+            return FloatDistribution(sweep.start, sweep.end, log=log)
+        if isinstance(sweep, RangeSweep) and isinstance(steps := sweep.range(), range):
+            ordered = steps if steps.step > 0 else steps[::-1]
+            return IntDistribution(ordered[0], ordered[-1], "log" in sweep.tags, ordered.step)
+        return CategoricalDistribution(list(override.sweep_string_iterator()))
+    except (ValueError, IndexError) as error:
+        raise UsageError(f"{override.input_line} cannot be searched: {error}") from None
+
+
+def _is_whole(key: str, values: dict[str, Any]) -> bool:
+    """Whether the schema takes only whole numbers at `key`."""
+    try:
+        Config.model_validate(with_values(values, {key: 1.5}))
+    except ValidationError as error:
+        return any(problem["type"] == "int_from_float" for problem in error.errors())
+    return False
+
+
+def _extremes(distribution: Any) -> list[Any]:
+    if isinstance(distribution, CategoricalDistribution):
+        return list(distribution.choices)
+    return [distribution.low, distribution.high]

@@ -1,0 +1,1 @@
+"""Tools for maintainers. Run them from the repository root, as `python -m scripts.NAME`."""
