@@ -35,12 +35,12 @@ def main() -> None:
     # Importing torch makes a million objects, and the collector would keep going over them all.
     gc.set_threshold(200_000)
     try:
-        _dispatch(sys.argv[1:])
+        dispatch(sys.argv[1:])
     finally:
         gc.freeze()  # or Python would go over them once more on its way out
 
 
-def _dispatch(arguments: list[str]) -> None:
+def dispatch(arguments: list[str]) -> None:
     try:
         app(arguments, prog_name="rlrun")
     except RlrunError as error:

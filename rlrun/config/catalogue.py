@@ -17,3 +17,19 @@ def packaged_options(group: str) -> dict[str, dict[str, Any]]:
     """The contents of each file in a group, by its name."""
     files = sorted((packaged_folder() / group).glob("*.yaml"))
     return {file.stem: yaml.safe_load(file.read_bytes()) or {} for file in files}
+
+
+def choices_in(values: dict[str, Any]) -> dict[str, str]:
+    """The packaged option of each group that a config's values go with."""
+    sections = {
+        group: values.get(group) for group in ("policy", "optim", "schedule", "algo", "env")
+    }
+    choices = {
+        group: section["name"]
+        for group, section in sections.items()
+        if isinstance(section, dict) and "name" in section
+    }
+    if "env" in choices and choices["env"] not in packaged_options("env"):
+        kind = values["env"].get("kind", "task")
+        choices["env"] = "half_cheetah" if kind == "mujoco" else kind
+    return choices

@@ -22,7 +22,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from rlrun.config.catalogue import PACKAGED
+from rlrun.config.catalogue import PACKAGED, choices_in
 from rlrun.config.keys import spell, with_values
 from rlrun.config.parse import changed, explain_unknown_key, is_open_key, parse_config
 from rlrun.config.schema import GROUP_TAGS, Config, group_options
@@ -56,23 +56,37 @@ class Composer(ConfigLoaderImpl):
         _register_with_hydra()  # a launcher may have sent this loader to another process
         load = functools.partial(
             super().load_configuration,
-            config_name,
             run_mode=run_mode,
             from_shell=from_shell,
             validate_sweep_overrides=validate_sweep_overrides,
         )
         with self._plain_errors(config_name, overrides):
+            primary = self._layered(config_name)
             # Which values of a recipe apply is known only once the groups have been chosen.
             _store_tuned({})
-            config = load(overrides)
+            config = load(primary, overrides)
             self._check_recipe_exists(config.hydra.runtime.choices)
             if config.get("recipe"):
                 _store_tuned(_applicable(config))
-                config = load(overrides)
+                config = load(primary, overrides)
             with open_dict(config):
                 config.pop("recipe", None)
             _fill_rate(config)
+        config.hydra.job.config_name = config_name
         return config
+
+    def _layered(self, config_name: str | None) -> str | None:
+        """A file without a `defaults` list, such as a run's own config, changes `train.yaml`."""
+        loaded = (
+            self.repository.load_config(config_name) if config_name not in (None, PRIMARY) else None
+        )
+        if loaded is None or loaded.defaults_list:
+            return config_name
+        values = cast(dict[str, Any], OmegaConf.to_container(loaded.config))
+        chosen = [{f"override {group}": name} for group, name in choices_in(values).items()]
+        defaults = [PRIMARY, f"{config_name}@_global_", "_self_", *chosen]
+        ConfigStore.instance().store("rlrun_layered", {"defaults": defaults}, provider="rlrun")
+        return "rlrun_layered"
 
     def _check_recipe_exists(self, choices: DictConfig) -> None:
         """The recipe is optional, so Hydra passes over a misspelt one in silence."""

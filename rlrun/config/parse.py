@@ -46,6 +46,11 @@ def explain_unknown_key(key: str, values: Mapping[str, Any]) -> str:
                 f"Remove it, or choose {takes}."
             )
     known = [name for name in (*GROUP_TAGS, "recipe", *flatten(values)) if name != key]
+    if option in known and group not in Config.model_fields:
+        return (
+            f"{key} is not a config key. If it comes from a file in a folder named {group}, "
+            "make that file's first line: # @package _global_"
+        )
     if key.startswith("latency.sensors."):
         sensor = ".".join(key.split(".")[:3])
         known = [f"{sensor}.{name}" for name in SensorConfig.model_fields]

@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 from optuna.trial import FrozenTrial
 
-from rlrun.config.catalogue import packaged_options
+from rlrun.config.catalogue import choices_in
 from rlrun.config.compose import compose_values
 from rlrun.config.keys import differing_keys, flatten, with_values
 from rlrun.launch.jobs import Job
@@ -61,11 +61,7 @@ def write_winner(winner: Finalist, folder: Path) -> Path:
     config = winner.jobs[0].config
     assert config is not None
     values = config.model_copy(update={"seed": 0}).plain()
-    choices = {
-        group: values[group]["name"] for group in ("policy", "optim", "schedule", "algo", "env")
-    }
-    if choices["env"] not in packaged_options("env"):
-        choices["env"] = {"mujoco": "half_cheetah"}.get(config.env.kind, config.env.kind)
+    choices = choices_in(values)
     differing = differing_keys(
         compose_values([f"{key}={name}" for key, name in choices.items()]), values
     )

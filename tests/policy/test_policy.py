@@ -1,0 +1,162 @@
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.distributions import Categorical, Normal
+
+from rlrun.commands import CommandLayout
+from rlrun.config.policy import CnnConfig, GruConfig, LinearPolicyConfig, MlpConfig
+from rlrun.frames import FrameLayout
+from rlrun.policy import Controller, Policy
+from rlrun.policy.head import ActionHead, Draws
+from rlrun.policy.layers import GruCell
+from rlrun.policy.normalizer import Normalizer, Tally
+from rlrun.policy.weights import WeightLayout
+from rlrun.spaces import Space
+from rlrun.team import Team
+from toy_envs import SPACES
+
+
+def policy_of(kind, observations, actions, **options):
+    config = kind(**{"obs_history": 0, "action_history": 0} | options)
+    return Policy(config, Space.of(observations, "observation"), Space.of(actions, "action"))
+
+
+@given(st.lists(st.integers(1, 6), min_size=1, max_size=5), st.sampled_from([0, 1e4]))
+def test_the_normalizer_has_the_moments_of_all_that_was_counted(rounds, offset):
+    torch.manual_seed(0)
+    normalizer, counted = Normalizer([True, True]), []
+    tally = Tally(normalizer, num_envs=3)
+    for steps in rounds:
+        for values in offset + torch.randn(steps, 3, 2):
+            values[2] = torch.nan
+            tally.add(values, torch.tensor([True, True, False]))
+            counted.append(values[:2].double())
+        tally.commit(Team())
+    samples = torch.cat(counted)
+    torch.testing.assert_close(normalizer.mean, samples.mean(0))
+    torch.testing.assert_close(
+        normalizer.variance, samples.var(0, correction=0), rtol=1e-5, atol=1e-7
+    )
+
+
+@pytest.mark.parametrize(("centres", "expected"), [(True, [1, 1, 7]), (False, [1.4, 1.2, 7])])
+def test_constant_and_one_hot_columns_are_not_magnified(centres, expected):
+    normalizer = Normalizer([True, True, False], centres)
+    tally = Tally(normalizer, num_envs=2)
+    tally.add(torch.tensor([[1.0, 5, 0], [7, 5, 1]]))
+    tally.commit(Team())
+    assert normalizer(torch.tensor([7.0, 6, 7])).tolist() == pytest.approx(expected)
+
+
+def mixed_head():
+    return ActionHead(
+        CommandLayout(Space.of(Dict(a=MultiDiscrete([2, 3]), b=Box(2, 6, (1,))), "action"))
+    )
+
+
+def test_log_probability_and_entropy_match_torch():
+    torch.manual_seed(0)
+    outputs, log_std = torch.randn(5, 7), torch.tensor([-0.4])
+    choice = torch.stack([torch.randn(5), torch.randint(2, (5,)), torch.randint(3, (5,))], 1)
+    parts = [
+        Normal(outputs[:, 0], log_std.exp()),
+        Categorical(logits=outputs[:, 1:3]),
+        Categorical(logits=outputs[:, 4:]),
+    ]
+    log_prob, entropy = mixed_head().score(outputs, log_std, choice)
+    torch.testing.assert_close(
+        log_prob, sum(map(lambda part, x: part.log_prob(x), parts, choice.T))
+    )
+    torch.testing.assert_close(entropy, sum(part.entropy() for part in parts))
+
+
+def test_samples_follow_the_distribution():
+    torch.manual_seed(0)
+    outputs = torch.tensor([0.5, 0, 0, 9, *np.log([0.2, 0.3, 0.5])]).float().expand(20000, 7)
+    choice = mixed_head().sample(
+        outputs, torch.tensor([-1.0]), Draws(torch.randn(20000, 1), torch.rand(20000, 6))
+    )
+    assert (choice[:, 0].mean(), choice[:, 0].std()) == pytest.approx((0.5, np.exp(-1)), abs=0.01)
+    frequencies = [(column.long().bincount() / 20000).tolist() for column in choice.T[1:]]
+    assert frequencies == [
+        pytest.approx([0.5, 0.5], abs=0.01),
+        pytest.approx([0.2, 0.3, 0.5], abs=0.01),
+    ]
+
+
+@given(
+    st.sampled_from(["box", "matrix64", "half_open", "integers", "nested"]), st.floats(-1e6, 1e6)
+)
+def test_any_output_gives_a_member_of_the_action_space(name, output):
+    commands = CommandLayout(Space.of(SPACES[name], "action"))
+    head = ActionHead(commands)
+    parts = commands.decode(head.command(head.mode(torch.full((1, head.width), output))))
+    assert commands.space.as_sample([part[0].numpy() for part in parts]) in SPACES[name]
+
+
+@pytest.mark.parametrize("name", [name for name in SPACES if name != "text"])
+def test_frames_decode_to_the_observations_that_they_encode(name):
+    frames = FrameLayout(Space.of(SPACES[name], "observation"))
+    pairs = zip(frames.space.leaves, frames.space.split(SPACES[name].sample()), strict=True)
+    parts = [torch.from_numpy(np.asarray(part, leaf.wire_dtype)[None]) for leaf, part in pairs]
+    torch.testing.assert_close(frames.decode(frames.encode(parts)), parts)
+
+
+def test_the_gru_is_torchs():
+    ours, theirs = GruCell("gru", 3, 4), torch.nn.GRUCell(3, 4)
+    names = {
+        "input.weight": "weight_ih",
+        "input.bias": "bias_ih",
+        "hidden.weight": "weight_hh",
+        "hidden.bias": "bias_hh",
+    }
+    weights = {f"gru.{name}": getattr(theirs, other) for name, other in names.items()}
+    x, hidden = torch.randn(5, 3), torch.randn(5, 4)
+    torch.testing.assert_close(ours(weights, ours.project(weights, x), hidden), theirs(x, hidden))
+
+
+@pytest.mark.parametrize(
+    ("kind", "space"), [(MlpConfig, "box"), (GruConfig, "box"), (CnnConfig, "image")]
+)
+def test_a_population_acts_as_its_members_would_alone(kind, space):
+    policy = policy_of(kind, SPACES[space], Box(-np.inf, np.inf, (2,)))
+    layout: WeightLayout = policy.layout
+    population = 0.05 * torch.randn(3, layout.size)
+    frame = {
+        key: (9 * torch.rand(blank.shape)).to(blank.dtype)
+        for key, blank in policy.frames.blank(3).items()
+    }
+    together, _ = policy(frame, policy.fresh_memory(frame), layout.views(population))
+    for row, weights in enumerate(population):
+        alone, _ = policy(frame, policy.fresh_memory(frame), layout.views(weights))
+        torch.testing.assert_close(together[row], alone[row])
+
+
+def test_the_controller_keeps_a_history_until_it_is_reset():
+    unbounded = Box(-np.inf, np.inf, (1,))
+    policy = policy_of(
+        LinearPolicyConfig,
+        unbounded,
+        unbounded,
+        obs_history=1,
+        action_history=1,
+        normalize_obs=False,
+    )
+    policy.weights.copy_(torch.tensor([1, 0.1, 0.01]))  # now, the last observation, the last action
+    controller = Controller(policy)
+    assert [controller([x])[0] for x in (1, 2)] == pytest.approx([1.1, 2 + 0.1 + 0.011])
+    controller.reset()
+    assert controller([3])[0] == pytest.approx(3.3)
+
+
+def test_the_controller_keeps_offsets_and_refuses_bad_observations():
+    policy = policy_of(LinearPolicyConfig, Discrete(3, start=-1), Discrete(3, start=-1))
+    policy.weights.copy_(torch.eye(3).flip(0).flatten())
+    assert [Controller(policy)(x) for x in (-1, 0, 1)] == [1, 0, -1]
+    controller = Controller(policy_of(MlpConfig, SPACES["box"], SPACES["box"]))
+    for wrong, message in (([1, 2, 3], "shape"), ([1, np.nan], "not finite")):
+        with pytest.raises(ValueError, match=message):
+            controller(wrong)

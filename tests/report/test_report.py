@@ -1,0 +1,129 @@
+import base64
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness import cli, task, tiny_config
+from rlrun.config.keys import with_values
+from rlrun.report.statistics import aggregate_curve, interquartile_mean, probability_of_beating
+
+HOSTILE = "<script>document.title='run'</script> $x_1$ & [b]100%"
+
+
+def write_run(folder, final, status="finished", **settings):
+    """A run whose evaluations climb in a line from 0 to `final`."""
+    values = with_values(
+        tiny_config().plain(), {key.replace("__", "."): x for key, x in settings.items()}
+    )
+    rows = [{"step": 100 * i, "seconds": 2.0 * i, "eval/return": final * i / 4} for i in range(5)]
+    summary = {
+        "status": status,
+        "steps": 400,
+        "return_mean": final if status == "finished" else None,
+    }
+    Path(folder).mkdir(parents=True)
+    Path(folder, "config.yaml").write_text(yaml.safe_dump(values))
+    Path(folder, "meta.json").write_text(json.dumps({"requested": values}))
+    Path(folder, "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    if status:
+        Path(folder, "summary.json").write_text(json.dumps(summary))
+
+
+def test_groups_their_statistics_and_the_seeds_that_did_not_finish():
+    for seed, final in enumerate([0, 80, 100, 900]):
+        write_run(f"runs/a{seed}", final, seed=seed, threads=1 + seed)
+    for seed, (final, status) in enumerate([(90, "finished"), (10, "failed"), (10, None)]):
+        write_run(f"runs/b{seed}", final, status, seed=seed, latency__obs__lag=4, algo__gamma=0.5)
+    write_run("runs/other", 5, env__name="cartpole")
+    Path("runs/sweep.json").write_text(json.dumps({"waiting": tiny_config("seed=9").plain()}))
+    cartpole, pole = cli("report runs --threshold 60 --json").json()["environments"]
+    plain, lagged = pole["groups"]
+    assert (plain["group"], lagged["group"]) == ("latency.obs.lag=0", "latency.obs.lag=4")
+    assert plain["iqm_low"] < plain["iqm"] == 90 < plain["iqm_high"]
+    assert (plain["reached"], plain["steps_to_threshold"], plain["seconds_to_threshold"]) == (
+        3,
+        300,
+        6,
+    )
+    assert (plain["not_finished"], lagged["not_finished"]) == (
+        "1 not started",
+        "1 failed, 1 unfinished",
+    )
+    assert (lagged["iqm"], lagged["iqm_low"], lagged["steps_to_threshold"]) == (90, None, None)
+    assert pole["comparisons"][0]["probability"] == 0.5 and len(cartpole["runs"]) == 1
+    assert "3 of them did not finish" in Path("runs/report.html").read_text()
+    assert "1 failed, 1 unfinished" in cli("report runs").out
+
+
+@given(*[st.lists(st.integers(0, 5), min_size=1, max_size=6)] * 2)
+def test_the_probability_of_beating_counts_pairs(ours, theirs):
+    wins = [1 if x > y else 0.5 * (x == y) for x in ours for y in theirs]
+    assert probability_of_beating(ours, theirs) == pytest.approx(np.mean(wins))
+
+
+def test_the_interval_usually_covers_the_true_value():
+    estimate = interquartile_mean(np.random.default_rng(0).normal(size=(150, 20)))
+    assert 0.85 < ((estimate.low < 0) & (estimate.high > 0)).mean() < 1
+
+
+def test_a_seed_that_ended_early_stays_in_the_curve():
+    grid, estimate = aggregate_curve([np.array([[0, 0], [5, 2.0]]), np.array([[0, 0], [10, 8.0]])])
+    assert (grid[-1], estimate.value[-1]) == (10, 5)
+
+
+def hostile_report():
+    write_run("=1+1", 1, env__kwargs__label=HOSTILE)
+    write_run("b", 2, env__kwargs__label="_plain")
+    return cli("report =1+1 b --out out/page.html")
+
+
+def test_names_stay_text_in_every_format():
+    assert HOSTILE in hostile_report().out
+    page, files = Path("out/page.html").read_text(), Path("out/page_files")
+    assert "<script" not in page and not re.search(r'(src|href)="(?!data:)', page)
+    svg = (files / "pole_learning.svg").read_text()
+    assert "<script" not in svg and "$x_1$ &amp; [b]100%" in svg
+    assert base64.b64encode(svg.encode()).decode() in page
+    assert r"\$x\_1\$ \& {[}b{]}100\%" in (files / "pole_groups.tex").read_text()
+    with (files / "pole_runs.csv").open() as file:
+        assert [row["folder"] for row in csv.DictReader(file)] == ["'=1+1", "b"]
+
+
+def test_measured_margins_are_included(train):
+    run = train(f"{task('Bandit')} steps=640 optim.lr=0.01")
+    cli(f"margin {run} --max-lag 2")
+    (section,) = cli(f"report {run} --json").json()["environments"]
+    assert section["margins"][0]["action_lag"] == "keeps 90% of its score at 0 steps"
+    assert list(run.path.glob("report_files/*margins.svg"))
+
+
+@pytest.mark.slow
+def test_a_browser_shows_the_figure_and_runs_nothing(tmp_path):
+    browser = shutil.which("chromium") or pytest.skip("needs chromium")
+    hostile_report()
+    # A page of the test's own looks into a copy of the report, which forbids scripts.
+    page = re.sub(r"<meta http-equiv[^>]*>", "", Path("out/page.html").read_text())
+    probe = "<script>onload = () => document.body.append('widths ' + [...document.images].map(i => i.naturalWidth > 0))</script>"
+    Path("probe.html").write_text(page + probe)
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --dump-dom"
+    command = [
+        browser,
+        *flags.split(),
+        f"--user-data-dir={tmp_path / 'profile'}",
+        *["--no-sandbox"] * (os.geteuid() == 0),
+    ]
+    dom = subprocess.run(
+        [*command, (tmp_path / "probe.html").as_uri()], capture_output=True, text=True, timeout=120
+    ).stdout
+    assert "<title>rlrun report</title>" in dom and "widths true" in dom
+    assert "&lt;script&gt;document.title" in dom

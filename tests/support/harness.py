@@ -1,0 +1,179 @@
+"""Helpers for driving rlrun as its users, and its own loop, do."""
+
+import contextlib
+import functools
+import io
+import json
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import torch
+
+from rlrun.cli.main import dispatch
+from rlrun.config.compose import compose
+from rlrun.config.parse import changed
+from rlrun.noise import Noise
+from rlrun.runs.checkpoints import load_checkpoint
+from rlrun.runs.folder import Run
+from rlrun.sim.contract import Batch
+from rlrun.sim.simulator import open_simulator
+from rlrun.training.assembly import build_algorithm
+from rlrun.training.plan import Resources, make_plan
+from rlrun.world import make_world
+
+SUPPORT = Path(__file__).parent
+ROOT = SUPPORT.parents[1]
+CPU = torch.device("cpu")
+
+_COMMON = "recipe=none device=cpu compile=false threads=1 eval.episodes=4 eval.every=0"
+TINY = {
+    "ppo": f"{_COMMON} steps=320 algo.num_envs=4 algo.rollout_steps=16 algo.epochs=2 "
+    "algo.minibatches=2",
+    "ars": f"{_COMMON} steps=600 algo.directions=4",
+}
+
+
+def task(name):
+    return f"env=task env.target=toy_tasks:{name}"
+
+
+def gym(name, workers=0):
+    return f"env=gym env.id=toy_envs:{name}-v0 env.workers={workers}"
+
+
+@functools.cache
+def tiny_config(overrides=""):
+    return compose(shlex.split(f"{TINY['ars' if 'algo=ars' in overrides else 'ppo']} {overrides}"))
+
+
+@contextlib.contextmanager
+def algorithm_of(overrides, device="cpu"):
+    """An algorithm at its first step, as the loop would have it."""
+    resources = Resources(cores=1)
+    plan = make_plan(tiny_config(overrides), resources, print)
+    plan = type(plan)(plan.config.model_copy(update={"device": device}), plan.simulator)
+    with contextlib.ExitStack() as stack, torch.no_grad():
+        algorithm = build_algorithm(plan, resources, stack)
+        algorithm.restart_episodes(0)
+        yield algorithm
+
+
+def rewind(algorithm):
+    """After an iteration, let the engine's steps be called again, on realistic data."""
+    if hasattr(algorithm, "updater"):
+        algorithm.updater._update.zero_()
+        algorithm.collector._noise.draw(0)
+    else:
+        algorithm._episodes._noise.draw(0)
+        algorithm._episodes._alive.fill_(True)
+
+
+class Driver:
+    """Steps a configured environment by hand."""
+
+    def __init__(self, overrides, size, seed=0, changes=None, **batch):
+        config = changed(tiny_config(overrides), changes or {})
+        self.env = make_world(open_simulator(config.env), Batch(size, CPU, **batch), [config])
+        self.noise, self.seed, self.steps = Noise(size, 1, CPU), seed, 0
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.env.close()
+
+    def reset(self):
+        return _cloned(self.env.reset(self.noise.draw(self.seed, "reset")))
+
+    def step(self, command=0.0):
+        self.steps += 1
+        noise = self.noise.draw(self.seed, self.steps)
+        width = sum(leaf.size for leaf in self.env.spec.actions.leaves)
+        command = torch.as_tensor(command, dtype=torch.float32)
+        self.env.send(command.expand(self.env.batch.size, width), noise)
+        self.env.simulate()
+        step = self.env.receive(noise)
+        return type(step)(*map(_cloned, step))
+
+
+def _cloned(value):
+    return {k: v.clone() for k, v in value.items()} if isinstance(value, dict) else value.clone()
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+def cli(line):
+    """Run a command line in this process."""
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        pytest.raises(SystemExit) as ending,
+    ):
+        dispatch(shlex.split(line))
+    return Result(ending.value.code or 0, out.getvalue(), err.getvalue())
+
+
+def start(line, **options):
+    """Start a command line as a process of its own."""
+    command = [sys.executable, "-m", "rlrun", *shlex.split(line)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, **pipes, **options)
+
+
+def finish(process, seconds=240):
+    try:
+        out, err = process.communicate(timeout=seconds)
+    finally:
+        process.kill()
+    return Result(process.returncode, out, err)
+
+
+def shell(line, **options):
+    return finish(start(line, **options))
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.01)
+    return value
+
+
+def weights_of(run, which="last"):
+    policy = load_checkpoint(run, which).checkpoint["policy"]
+    return policy["weights"] | policy["normalizer"]
+
+
+def metrics_without_clocks(run):
+    return [
+        {tag: value for tag, value in row.items() if tag != "seconds" and "time/" not in tag}
+        for row in Run(Path(run)).metrics
+    ]
+
+
+def assert_same_run(first, second):
+    for which in ("last", "best"):
+        torch.testing.assert_close(
+            weights_of(first, which), weights_of(second, which), rtol=0, atol=0
+        )
+    assert metrics_without_clocks(first) == metrics_without_clocks(second)
+    assert Run(Path(first)).summary["return_mean"] == Run(Path(second)).summary["return_mean"]
+
+
+def folder_contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
