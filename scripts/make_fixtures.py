@@ -26,10 +26,9 @@ def main() -> None:
         # These name the machine that made the run, and a resume writes its events anew.
         for path in [*run.path.glob("events*"), *run.path.glob(".lock")]:
             path.unlink()
-        meta = run.meta | {"git_commit": None}
-        write_json(
-            run.path / "meta.json", meta | {"hardware": meta["hardware"] | {"system": "Linux"}}
-        )
+        meta = run.meta
+        meta["git_commit"], meta["hardware"]["system"] = None, "Linux"
+        write_json(run.path / "meta.json", meta)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,18 @@
-steps: 200_000
+# Wide exploration keeps the policy practised at the edge of what the motor can save.
+steps: 500_000
 algo:
   name: ppo
-  num_envs: 64
+  num_envs: 256
   rollout_steps: 32
+  epochs: 4
+  minibatches: 4
+  gamma: 0.95
+  initial_std: 1.0
+  entropy_coef: 0.01
+policy:
+  mlp: {normalize_obs: scale}
+  gru: {normalize_obs: scale}
+  linear: {normalize_obs: scale}
 optim:
-  adamw: {lr: 2e-3}
+  adamw: {lr: 0.003}
+  lamb: {lr: 0.005}

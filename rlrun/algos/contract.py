@@ -42,7 +42,8 @@ class Workload(NamedTuple):
     """The size of one rank's job, from which the device, engine and threads are chosen."""
 
     envs: int
-    calls: float  # of engine steps, in the whole run
+    calls: float  # of engine steps in the whole run, in units of one step of a linear policy
+    compile_seconds: float  # on two cores
     rows_per_call: int  # through the network, in its largest step
     network_rows: float  # through the network, in the whole run, a backward pass counting twice
     bytes: float

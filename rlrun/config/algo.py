@@ -57,6 +57,9 @@ class ArsConfig(Section):
         32, "Directions tried per generation; null for 4 + 3 floor(ln(weights))."
     )
     top: Count | None = setting(None, "How many of the best directions count; null for all.")
+    episodes: Count = setting(
+        1, "Episodes that each candidate's score is the mean of. Raise it if their luck varies."
+    )
     sigma: Positive = setting(0.05, "Size of the perturbations.")
     antithetic: bool = setting(True, "Try both signs of each direction, from the same start.")
     momentum: BelowOne = setting(

@@ -24,14 +24,20 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rlrun.config.catalogue import PACKAGED, choices_in
 from rlrun.config.keys import spell, with_values
-from rlrun.config.parse import changed, explain_unknown_key, is_open_key, parse_config
+from rlrun.config.parse import (
+    changed,
+    explain_group_value,
+    explain_unknown_key,
+    is_open_key,
+    parse_config,
+)
+from rlrun.config.recipes import applicable_values
 from rlrun.config.schema import GROUP_TAGS, Config, group_options
 from rlrun.config.user_files import user_folder_source
 from rlrun.errors import UsageError
 from rlrun.imports import require
 
 PRIMARY = "train"
-_TUNED_GROUPS = ("policy", "optim", "schedule")
 
 
 class Composer(ConfigLoaderImpl):
@@ -66,8 +72,11 @@ class Composer(ConfigLoaderImpl):
             _store_tuned({})
             config = load(primary, overrides)
             self._check_recipe_exists(config.hydra.runtime.choices)
+            for group in GROUP_TAGS:
+                if not isinstance(config.get(group, {}), DictConfig | dict):
+                    raise UsageError(explain_group_value(group))
             if config.get("recipe"):
-                _store_tuned(_applicable(config))
+                _store_tuned(applicable_values(config))
                 config = load(primary, overrides)
             with open_dict(config):
                 config.pop("recipe", None)
@@ -192,25 +201,6 @@ def _explain_choice(group: str, choice: str, options: list[str]) -> str:
     guesses = difflib.get_close_matches(choice.lower(), options, n=1)
     guess = f" Did you mean {group}={guesses[0]}?" if guesses else ""
     return f"{group}={choice} does not exist.{guess} The choices are: {', '.join(options)}."
-
-
-def _applicable(config: DictConfig) -> dict[str, Any]:
-    """The recipe, with only those values of each tuned group that belong to the chosen option."""
-    recipe = cast(dict[str, Any], OmegaConf.to_container(config.recipe))
-    recipe.pop("untuned", None)  # a mark for `rlrun list`
-    name, choices = config.hydra.runtime.choices.recipe, config.hydra.runtime.choices
-    tuned_for = recipe.get("algo", {}).pop("name", config.algo.name)
-    if tuned_for != config.algo.name:
-        raise UsageError(f"recipe={name} is for algo={tuned_for}. Add that, or choose another.")
-    for group in _TUNED_GROUPS:
-        by_option = recipe.get(group, {})
-        if not all(isinstance(values, dict) for values in by_option.values()):
-            raise UsageError(
-                f"recipe={name} must put its {group} values under the option that they were "
-                f"tuned for, as in `{group}: {{{choices[group]}: {{...}}}}`."
-            )
-        recipe[group] = by_option.get(choices[group], {})
-    return recipe
 
 
 def _store_tuned(values: dict[str, Any]) -> None:

@@ -30,14 +30,14 @@ class _Adam(_Optimizer):
 class AdamWConfig(_Adam):
     """Adam with decoupled weight decay."""
 
-    default_rates: ClassVar = {"ppo": 6e-4, "ars": 0.02}
+    default_rates: ClassVar = {"ppo": 2e-3, "ars": 0.02}
     name: Literal["adamw"] = "adamw"
 
 
 class LambConfig(_Adam):
     """Adam's direction, with each matrix's step in proportion to its size."""
 
-    default_rates: ClassVar = {"ppo": 3e-3, "ars": 0.1}
+    default_rates: ClassVar = {"ppo": 1e-2, "ars": 0.1}
     name: Literal["lamb"] = "lamb"
 
 

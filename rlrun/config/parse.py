@@ -62,6 +62,13 @@ def explain_unknown_key(key: str, values: Mapping[str, Any]) -> str:
     return f"{key} is not a config key. `rlrun train --cfg job` shows them all."
 
 
+def explain_group_value(group: str) -> str:
+    return (
+        f"{group} is chosen as a whole, with {group}=NAME (`rlrun list` shows the names). "
+        f"In a file, write `- override /{group}: NAME` under `defaults`."
+    )
+
+
 def is_open_key(key: str) -> bool:
     """Whether the user, not the schema, names the keys at this place."""
     return key.startswith(_OPEN_SECTIONS)
@@ -77,11 +84,7 @@ def _explain(error: ValidationError, values: Mapping[str, Any]) -> Iterator[str]
             leaves = flatten(value, f"{key}.") if isinstance(value, Mapping) else {}
             yield explain_unknown_key(next(iter(leaves), key), values)
         elif key in GROUP_TAGS:
-            choices = ", ".join(group_options(key))
-            yield (
-                f"{key} must be chosen as a whole, from: {choices}. "
-                f"In a file, write `- override /{key}: NAME` under `defaults`."
-            )
+            yield explain_group_value(key)
         else:
             wanted = dict.fromkeys(_requirement(problem["msg"]) for problem in (first, *others))
             yield f"{key}={spell(value)} {' or '.join(wanted).replace(' or must be', ' or')}."

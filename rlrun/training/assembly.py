@@ -69,7 +69,7 @@ def start_engine(algorithm: Algorithm, config: Config, insists: bool, reporter: 
         if device.type == "cuda":
             capture_steps(algorithm.engine_steps, device)
             return "cuda_graph"
-        activity = "Compiling, which takes about 20 s the first time"
+        activity = "Compiling, which is needed only once"
         compile_steps(
             algorithm.engine_steps, settled(config.threads), lambda: reporter.busy(activity)
         )

@@ -33,10 +33,9 @@ from rlrun.world import check_world, episode_limit
 _EVALUATIONS = 10
 _LOGGED_ITERATIONS = 1000
 
-# What compiling saves and costs, in seconds, as measured on two cores of a server CPU.
-_SAVED_PER_CALL = 3e-4
+# What compiling saves, in seconds, as measured on two cores of a server CPU.
+_SAVED_PER_CALL = 4e-4
 _SAVED_PER_ACTIVATION = 1e-9
-_COMPILE_SECONDS = 20
 
 # Multiplications in a step that are worth a thread of their own, and that are worth a GPU.
 _WORK_PER_THREAD = 1_500_000
@@ -184,7 +183,7 @@ def _should_compile(
     saved += (
         workload.network_rows * policy.activations * _SAVED_PER_ACTIVATION * (not policy.encoders)
     )
-    is_wanted = saved > _COMPILE_SECONDS if config.compile == AUTO else config.compile
+    is_wanted = saved > workload.compile_seconds if config.compile == AUTO else config.compile
     if is_wanted and compiler_identity() is None:
         missing = "No C++ compiler was found (install g++, or name one in CXX)"
         if config.compile is True:

@@ -44,6 +44,7 @@ class Recorder:
                 "return_std": None,
                 **details,
                 "best_step": saved.best["step"] if saved.best else None,
+                "best_return": saved.best["eval_return"] if saved.best else None,
                 "seconds": saved.seconds,
                 "train_seconds": saved.train_seconds,
                 "steps_per_second": saved.steps_per_second,

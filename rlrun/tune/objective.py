@@ -25,7 +25,7 @@ class Objective:
         summary = run.summary
         if self.target is None:
             return float(summary["return_mean"])
-        best = max(row["eval/return"] for row in run.metrics if "eval/return" in row)
+        best = summary["best_return"]
         if best >= self.target:
             return float(summary["train_seconds"])
         return MISSED + self.target - float(best)  # still tells the sampler which miss was closer

@@ -147,7 +147,7 @@ def test_check_describes_a_sound_env():
             0,
             "was 2e+06 at position 0, outside its space",
         ),
-        (f"{gym('Counter')} +env.kwargs.fault=nan", 1, "nan as its observation[1] at step 3"),
+        (f"{gym('Counter')} +env.kwargs.fault=blank", 1, "nan as its observation[1] at step 3"),
         (f"{gym('Counter')} +env.kwargs.fault=raise", 1, "gearbox"),
         (f"{task('Misbehaves')} +env.kwargs.sin=mask", 0, "cannot be compiled"),
         (task("Sensors"), 0, "nothing to learn from"),

@@ -11,7 +11,10 @@ from rlrun.config.compose import compose
 from rlrun.config.optim import LambConfig
 from rlrun.config.span import in_steps
 
-EXPERIMENT = "# @package _global_\n# Für später\nsteps: 1e6\noptim:\n  lr: 3e-4\nlatency:\n  obs:\n    lag: 1..4\n"
+EXPERIMENT = (
+    "# @package _global_\n# Für später\nsteps: 1e6\noptim:\n "
+    " lr: 3e-4\nlatency:\n  obs:\n    lag: 1..4\n"
+)
 
 
 def shown(arguments):
@@ -55,6 +58,13 @@ def test_a_recipe_applies_by_itself_but_only_to_what_it_was_tuned_for():
     )
     assert shown(f"{base} optim.lr=0.25")["optim"]["lr"] == 0.25
     assert shown(f"{base} recipe=none")["steps"] == 1_000_000
+
+
+def test_a_recipe_can_have_other_values_for_runs_with_a_lag():
+    write("mine/recipe/ppo_task.yaml", "steps: 77\nseed: 1\nwith_latency:\n  steps: 99\n")
+    lags = ("latency.obs.lag=0", "latency.action.lag=5ms", "+latency.sensors.a.lag=1")
+    configs = [shown(f"-cd mine env=task {lag}") for lag in lags]
+    assert [(config["steps"], config["seed"]) for config in configs] == [(77, 1), (99, 1), (99, 1)]
 
 
 @pytest.mark.parametrize("recipe", sorted(packaged_options("recipe").keys() - {"none"}))

@@ -28,7 +28,7 @@ CASES = {
     "policy.activation=gelu": "'tanh', 'relu', 'elu' or 'silu'",
     "policy.hidden=64": "such as [64,64]",
     "policy=cnn": "needs an image",
-    "algo.num_envs=3 algo.rollout_steps=3 algo.minibatches=2": "algo.minibatches=2 must divide the 9",
+    "algo.num_envs=3 algo.rollout_steps=3 algo.minibatches=2": "must divide the 9 samples",
     "algo.num_envs=1 algo.rollout_steps=1 algo.minibatches=1": "is one sample",
     "algo.num_envs=1e9": "GB of memory, and this machine has",
     "algo=ars algo.directions=1e11": "GB of memory, and this machine has",

@@ -97,7 +97,10 @@ def test_latency_leaves_the_start_states_as_they_were():
 
 
 def test_sensors_by_index_keep_their_places():
-    sensors = "+latency.sensors.a.index=1..2 +latency.sensors.a.lag=3 +latency.sensors.b.index=4 +latency.sensors.b.lag=0"
+    sensors = (
+        "+latency.sensors.a.index=1..2 +latency.sensors.a.lag=3 "
+        "+latency.sensors.b.index=4 +latency.sensors.b.lag=0"
+    )
     seen = frames(f"{CLOCK} +env.kwargs.width=5 latency.obs.lag=1 {sensors}", 5)
     assert seen[-1, 0].tolist() == [4, 2, 2, 4, 5]
 

@@ -31,7 +31,8 @@ def test_verdicts_do_not_assume_that_less_lag_is_easier(scores, dt, verdict):
 
 def test_each_point_is_what_eval_gives_for_that_setting(train):
     run = train(
-        "env=pendulum algo=ars algo.directions=32 algo.sigma=0.3 optim.lr=0.2 steps=2e5 policy.hidden=[8]"
+        "env=pendulum algo=ars algo.directions=256 algo.top=32 "
+        "algo.sigma=0.5 optim.lr=0.5 steps=1.5e6 policy.hidden=[8]"
     )
     (margin,) = cli(f"margin {run} --episodes 30 --max-lag 4 --json").json()["runs"]
 

@@ -113,9 +113,15 @@ def test_a_browser_shows_the_figure_and_runs_nothing(tmp_path):
     hostile_report()
     # A page of the test's own looks into a copy of the report, which forbids scripts.
     page = re.sub(r"<meta http-equiv[^>]*>", "", Path("out/page.html").read_text())
-    probe = "<script>onload = () => document.body.append('widths ' + [...document.images].map(i => i.naturalWidth > 0))</script>"
+    probe = (
+        "<script>onload = () => document.body.append('widths ' + "
+        "[...document.images].map(i => i.naturalWidth > 0))</script>"
+    )
     Path("probe.html").write_text(page + probe)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --dump-dom"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run "
+        "--disable-background-networking --disable-component-update --disable-sync --dump-dom"
+    )
     command = [
         browser,
         *flags.split(),

@@ -117,7 +117,7 @@ def test_workers_get_an_env_that_was_defined_in_a_notebook(train):
         ("segfault", 2, "Worker 0 .* was killed by SIGSEGV in env 0"),
         ("hang", 2, "Worker 0 .* hung in env 0: no answer for env.timeout=1 s"),
         ("shape", 0, r"has the shape \(1,\), but its space has \(2,\)"),
-        ("nan", 0, r"Env 0 returned nan as its observation\[1\] at step 3 of training"),
+        ("blank", 0, r"Env 0 returned nan as its observation\[1\] at step 3 of training"),
     ],
 )
 def test_a_failing_env_is_named_and_leaves_nothing_behind(train, fault, workers, message):
@@ -133,6 +133,6 @@ def test_hung_workers_end_when_their_parent_is_killed():
     workers = workers_of(psutil.Process(process.pid))
     os.kill(process.pid, signal.SIGKILL)
     finish(process)
-    assert len(workers) == 2
+    assert len(workers) == 4  # two for training and two for evaluation
     wait_until(lambda: not any(w.is_running() and w.status() != "zombie" for w in workers), 20)
     assert set(Path("/dev/shm").glob("*rlrun*")) == before

@@ -55,7 +55,7 @@ def test_randomized_physics_is_the_same_in_the_batch_and_in_gymnasium(parameter)
     def trajectory(env, randomize):
         with Driver(f"{env} env.workers=0 {randomize}", size=2) as driver:
             driver.reset()
-            return torch.stack([driver.step([0.3, -0.9, 0.5]).frame["vector"] for _ in range(60)])
+            return torch.stack([driver.step([0.03, -0.02, 0.1]).frame["vector"] for _ in range(60)])
 
     randomize = f"+randomize.{parameter}=0.2..0.6"
     batched = trajectory("env=hopper", randomize)

@@ -89,7 +89,7 @@ class Counter(gymnasium.Env):
             case "hang":
                 print("hanging", flush=True)
                 time.sleep(600)
-        observations = {"nan": [1, np.nan], "shape": [1], "outside": [2e6, 0]}
+        observations = {"blank": [1, np.nan], "shape": [1], "outside": [2e6, 0]}
         return np.float32(observations[self.fault]), 0.0, False, False, {}
 
 

@@ -39,7 +39,8 @@ def run_ranks(line):
 def test_ranks_share_one_normalizer_that_counts_each_sample_once(algo):
     Path("by_rank.py").write_text(BY_RANK)
     run_ranks(
-        f"train algo={algo} {TINY[algo]} env=task env.target=by_rank:ByRank steps=320 hydra.run.dir=run"
+        f"train algo={algo} {TINY[algo]} env=task "
+        "env.target=by_rank:ByRank steps=320 hydra.run.dir=run"
     )
     run_ranks("resume run steps=640")
     statistics = weights_of("run")

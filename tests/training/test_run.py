@@ -38,7 +38,9 @@ def test_the_folder_holds_what_the_manual_says(train):
 def test_tensorboard_has_the_metrics_and_the_hyperparameters(train):
     run = train("optim.lr=0.005")
     events = EventAccumulator(str(run)).Reload()
-    expected = "train/return train/episode_length loss/policy loss/value train/kl train/clip_fraction train/entropy train/explained_variance train/lr time/collect time/learn eval/return"
+    expected = """train/return train/episode_length
+        loss/policy loss/value train/kl train/clip_fraction
+        train/entropy train/explained_variance train/lr time/collect time/learn eval/return"""
     for tag in expected.split():
         logged = [(row["step"], pytest.approx(row[tag])) for row in run.metrics if tag in row]
         assert logged and [(event.step, event.value) for event in events.Scalars(tag)] == logged

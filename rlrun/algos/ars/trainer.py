@@ -29,13 +29,19 @@ class ArsTrainer(Algorithm):
         assert isinstance(algo, ArsConfig)
         self._config, self._algo, self._team = config, algo, setup.team
         self.policy = policy
-        options = algo.model_dump(exclude={"name", "lipschitz", "alive_bonus"})
+        options = algo.model_dump(exclude={"name", "episodes", "lipschitz", "alive_bonus"})
         self._search = Ars(policy.layout.size, **options)
         self.accumulator = nn.Buffer(torch.zeros(policy.layout.size))
         self.optimizer = FlatOptimizer(config.optim, policy.layout.shapes)
 
         self._share = _share(algo, policy, setup.team.size)
-        self.env = setup.make_env(self._share + algo.lipschitz, autoreset=False)
+        # The envs go by direction, then episode, then sign, so that twins are neighbours.
+        signs = 2 if algo.antithetic else 1
+        players = torch.arange(self._share).view(-1, 1, signs).expand(-1, algo.episodes, -1)
+        unperturbed = torch.full((algo.lipschitz * algo.episodes,), self._share)
+        self._players = torch.cat([players.flatten(), unperturbed])
+        self._envs_by_player = self._players.argsort(stable=True).view(-1, algo.episodes)
+        self.env = setup.make_env(len(self._players), autoreset=False)
         self._population = torch.zeros(self.env.batch.size, policy.layout.size)
         self._tally = Tally(policy.normalizer, self.env.batch.size) if policy.normalizer else None
         self._episodes = Episodes(
@@ -45,18 +51,22 @@ class ArsTrainer(Algorithm):
             "a generation's episodes",
             weights=policy.layout.views(self._population),
             tally=self._tally,
-            repeat=2 if algo.antithetic else 1,
+            repeat=signs,
         )
         self.engine_steps = [self._episodes.stepper.step]
 
     @staticmethod
     def workload(config: Config, policy: Policy, episode_limit: int, ranks: int) -> Workload:
         assert isinstance(config.algo, ArsConfig)
-        envs, steps = _share(config.algo, policy, ranks), config.steps / ranks
+        envs, steps = (
+            _share(config.algo, policy, ranks) * config.algo.episodes,
+            config.steps / ranks,
+        )
         weights = envs * ranks * policy.layout.size
         return Workload(
             envs=envs,
             calls=steps / envs,
+            compile_seconds=14,
             rows_per_call=envs,
             network_rows=steps,
             bytes=20 * weights + envs * (policy.input_bytes + 8 * policy.activations),
@@ -79,7 +89,7 @@ class ArsTrainer(Algorithm):
         collected = time.perf_counter()
 
         require_finite({"a return": returns}, iteration, steps_done)
-        scores = returns - algo.alive_bonus * lengths
+        scores = (returns - algo.alive_bonus * lengths)[:, self._envs_by_player].mean(2)
         unperturbed = float(scores[:, -1].mean()) if algo.lipschitz else None
         step = search.estimate(scores[:, : self._share].flatten(), unperturbed)
         self.accumulator.copy_(search.accumulator)
@@ -106,10 +116,10 @@ class ArsTrainer(Algorithm):
         return Iteration(steps, returns.numel(), return_sum, steps, scalars)
 
     def _play(self, candidates: Tensor, iteration: int) -> tuple[Tensor, Tensor]:
-        """Returns and lengths as [ranks, envs]. A last, extra env plays the unperturbed policy."""
+        """Returns and lengths as [ranks, envs]. The last player is the unperturbed policy."""
         team = self._team
-        self._population[: self._share] = candidates.split(self._share)[team.rank]
-        self._population[self._share :] = self.policy.weights
+        players = torch.cat([candidates.split(self._share)[team.rank], self.policy.weights[None]])
+        torch.index_select(players, 0, self._players, out=self._population)
         results = self._population.new_zeros(
             2, team.size, len(self._population), dtype=torch.float64
         )

@@ -20,8 +20,8 @@ from rlrun.errors import UsageError
 from rlrun.noise import seeded_generator
 from rlrun.policy import Policy
 
-# An update has about this many times the operators of a rollout step.
-_UPDATE_CALL_WEIGHT = 3
+# The operators in each of the two steps, in the unit of `Workload.calls`.
+_ROLLOUT_CALL, _UPDATE_CALL = 1.8, 2.7
 
 
 class PpoTrainer(Algorithm):
@@ -50,11 +50,13 @@ class PpoTrainer(Algorithm):
         samples = envs * algo.rollout_steps
         rows = samples // algo.minibatches
         iterations = math.ceil(config.steps / (samples * ranks))
-        update_calls = algo.epochs * algo.minibatches * sequence_steps(config, algo) ** 0.7
+        unrolled = sequence_steps(config, algo) - 1
+        update_calls = algo.epochs * algo.minibatches * (_UPDATE_CALL + 1.3 * unrolled)
         sample_bytes = 2 * policy.input_bytes + 12 * policy.head.width + 8 * algo.epochs + 100
         return Workload(
             envs=envs,
-            calls=iterations * (algo.rollout_steps + _UPDATE_CALL_WEIGHT * update_calls),
+            calls=iterations * (algo.rollout_steps * _ROLLOUT_CALL + update_calls),
+            compile_seconds=20 + 3 * unrolled,
             rows_per_call=rows,
             network_rows=iterations * samples * (3 + 6 * algo.epochs),
             # Actor and critic each keep every activation and its gradient.

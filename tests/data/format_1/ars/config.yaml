@@ -11,6 +11,7 @@ algo:
   name: ars
   directions: 4
   top: null
+  episodes: 1
   sigma: 0.05
   antithetic: true
   momentum: 0.0

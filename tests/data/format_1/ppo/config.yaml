@@ -44,7 +44,7 @@ policy:
   activation: tanh
   name: mlp
 optim:
-  lr: 0.0006
+  lr: 0.002
   weight_decay: 0.0
   betas:
   - 0.9

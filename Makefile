@@ -1,0 +1,67 @@
+# Every target sets up what it needs. ARGS is passed on, as in: make train ARGS="algo=ars".
+PYTHON ?= python3
+BIN := .venv/bin
+EXTRAS := box2d,mujoco,video,export,plot,tune,ray,slurm,dev
+PIP := -m pip install --quiet
+SOURCES := pyproject.toml constraints.txt
+
+.PHONY: train install test test-slow test-gpu test-mjlab test-wheel lint format acceptance kill-test bench
+
+train: .venv/.core
+	$(BIN)/rlrun train $(ARGS)
+
+install: .venv/.extras
+
+test: install
+	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+
+test-slow: install
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m slow $(ARGS)
+
+test-gpu: install
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no CUDA device'"
+	$(BIN)/pytest -q -m gpu $(ARGS)
+
+test-mjlab: .venv-mjlab/.installed
+	.venv-mjlab/bin/pytest -q tests/sim/test_mjlab.py $(ARGS)
+
+test-wheel: install
+	$(BIN)/python -m scripts.smoke_install
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: install
+	$(BIN)/ruff check --fix --quiet .
+	$(BIN)/ruff format .
+
+acceptance: install
+	$(BIN)/python -m scripts.acceptance $(ARGS)
+
+kill-test: install
+	$(BIN)/python -m scripts.kill_test $(ARGS)
+
+bench: install .venv-peers/.installed
+	$(BIN)/python -m scripts.bench $(ARGS)
+
+.venv/.core: $(SOURCES)
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(PIP) -c constraints.txt -e .
+	touch $@
+
+.venv/.extras: .venv/.core
+	$(BIN)/python $(PIP) -c constraints.txt -e ".[$(EXTRAS)]"
+	touch $@
+
+# mjlab pins an older MuJoCo than the batched tasks need, so it lives apart.
+.venv-mjlab/.installed: $(SOURCES)
+	$(PYTHON) -m venv .venv-mjlab
+	.venv-mjlab/bin/python $(PIP) "$$(grep '^torch==' constraints.txt)" -e ".[mjlab]" pytest hypothesis
+	touch $@
+
+.venv-peers/.installed: scripts/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python $(PIP) -r $<
+	touch $@

@@ -1,0 +1,40 @@
+"""Picks the values of a recipe that suit the user's choices."""
+
+from typing import Any, cast
+
+from omegaconf import DictConfig, OmegaConf
+
+from rlrun.config.keys import flatten
+from rlrun.errors import UsageError
+
+_TUNED_GROUPS = ("policy", "optim", "schedule")
+
+
+def applicable_values(config: DictConfig) -> dict[str, Any]:
+    """From a config composed with the recipe under its own key, the values to apply."""
+    name, choices = config.hydra.runtime.choices.recipe, config.hydra.runtime.choices
+    recipe = cast(dict[str, Any], OmegaConf.to_container(config.recipe))
+    recipe.pop("untuned", None)  # a mark for `rlrun list`
+    with_latency = recipe.pop("with_latency", {})
+    if with_latency and isinstance(config.latency, DictConfig) and _has_lag(config):
+        recipe = cast(dict[str, Any], OmegaConf.to_container(OmegaConf.merge(recipe, with_latency)))
+    tuned_for = recipe.get("algo", {}).pop("name", config.algo.name)
+    if tuned_for != config.algo.name:
+        raise UsageError(f"recipe={name} is for algo={tuned_for}. Add that, or choose another.")
+    for group in _TUNED_GROUPS:
+        by_option = recipe.get(group, {})
+        if not all(isinstance(values, dict) for values in by_option.values()):
+            raise UsageError(
+                f"recipe={name} must put its {group} values under the option that they were "
+                f"tuned for, as in `{group}: {{{choices[group]}: {{...}}}}`."
+            )
+        recipe[group] = by_option.get(choices[group], {})
+    return recipe
+
+
+def _has_lag(config: DictConfig) -> bool:
+    latency = flatten(cast(dict[str, Any], OmegaConf.to_container(config.latency)))
+    return any(
+        key.endswith(".lag") and str(lag) not in ("0", "0ms", "None")
+        for key, lag in latency.items()
+    )

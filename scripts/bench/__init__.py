@@ -1,0 +1,1 @@
+"""`make bench`: rlrun and its peers, side by side."""

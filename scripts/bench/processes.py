@@ -1,0 +1,54 @@
+"""Runs rlrun and the peers as whole processes, and takes their time and peak memory."""
+
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scripts.peers.job import Job
+
+PEER_PYTHON = ".venv-peers/bin/python"
+
+
+class Measured(NamedTuple):
+    result: Any
+    seconds: float
+    megabytes: float  # the peak of its largest process
+
+
+def run(command: Sequence[str], **environment: str) -> Measured:
+    """The result is what the command printed."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdout=out, stderr=errors, env=os.environ | environment)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        out.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            sys.exit(f"{' '.join(command)} failed:\n{errors.read()}")
+        return Measured(out.read(), seconds, usage.ru_maxrss / 1024)
+
+
+def rlrun(*arguments: str, **environment: str) -> Measured:
+    return run([sys.executable, "-m", "rlrun", *arguments], **environment)
+
+
+def train(overrides: Sequence[str], **environment: str) -> Measured:
+    """The result is the run's summary."""
+    with tempfile.TemporaryDirectory() as folder:
+        measured = rlrun("train", *overrides, f"hydra.run.dir={folder}", **environment)
+        return measured._replace(result=json.loads(Path(folder, "summary.json").read_text()))
+
+
+def peer(function: str, job: Job) -> Measured:
+    measured = run(
+        [PEER_PYTHON, "-m", "scripts.peers", function, json.dumps(dataclasses.asdict(job))]
+    )
+    return measured._replace(result=json.loads(measured.result.splitlines()[-1]))

@@ -1,0 +1,1 @@
+"""The trainers that rlrun is measured against. They run in `.venv-peers`, without rlrun."""
