@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import os
 import sys
 
 import typer
@@ -34,6 +35,8 @@ app.command("list")(listing.list_choices)
 def main() -> None:
     # Importing torch makes a million objects, and the collector would keep going over them all.
     gc.set_threshold(200_000)
+    # With OpenMP's long default spin, two runs on the same cores slow each other tenfold.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     try:
         dispatch(sys.argv[1:])
     finally:

@@ -1,9 +1,11 @@
 """Runs steps as native CPU libraries, which are built once and kept on disk."""
 
+import copyreg
 import functools
 import hashlib
 import os
 import pickle
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -106,7 +108,12 @@ def _build_all(programs: dict[Path, Program], threads: int) -> None:
 
 
 def _start_build(program: Program, threads: int, scratch: Path) -> subprocess.Popen[bytes]:
-    (scratch / "program.pickle").write_bytes(pickle.dumps((program, threads)))
+    with (scratch / "program.pickle").open("wb") as file:
+        pickler = pickle.Pickler(file)
+        # A memory format names no module, and pickle would take any that has imported torch.
+        by_name = {torch.memory_format: lambda value: (pkgutil.resolve_name, (str(value),))}
+        pickler.dispatch_table = copyreg.dispatch_table | by_name  # type: ignore[operator]
+        pickler.dump((program, threads))
     with (scratch / "log").open("wb") as log:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "rlrun.engine.build", str(scratch)],

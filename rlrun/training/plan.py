@@ -97,11 +97,9 @@ def make_plan(
     device = resources.device(config.device)
     if fits_here:
         _check_memory(config, workload, device)
-    machine = {
-        "threads": _useful_threads(config, policy, workload, resources.cores, device),
-        "compile": _should_compile(config, policy, workload, device, note),
-    }
-    return Plan(_settle(config, machine), simulator, initial)
+    config = _settle(config, {"compile": _should_compile(config, policy, workload, device, note)})
+    threads = _useful_threads(config, policy, workload, resources.cores, device)
+    return Plan(_settle(config, {"threads": threads}), simulator, initial)
 
 
 def has_device(name: str, resources: Resources) -> bool:
@@ -164,8 +162,8 @@ def _useful_threads(
     if device.type == "cuda":
         return 1
     work = workload.rows_per_call * policy.multiplications
-    if not isinstance(config.env, TaskConfig):
-        # Idle threads spin for a while, on the cores that the simulator is about to need.
+    if not (config.compile and isinstance(config.env, TaskConfig)):
+        # Eager operators gain little, and idle threads spin on the cores that a simulator needs.
         return cores if work >= 20 * _WORK_PER_THREAD else 1
     return max(1, min(cores, max(work // _WORK_PER_THREAD, workload.envs // _ENVS_PER_THREAD)))
 

@@ -123,8 +123,8 @@ def test_an_export_that_differs_fails_and_writes_nothing(train, monkeypatch, env
     run, real = roughened(train(f"env={env} steps=64")), writer.to_onnx
 
     def with_a_wrong_weight(deployed, facts):
-        deployed._weights["actor.output.bias"][0] += 1e-4 if env == "pendulum" else 9
-        deployed._weights["actor.output.weight"] *= 1 if env == "pendulum" else -1
+        for name in ("actor.output.weight", "actor.output.bias"):
+            deployed._weights[name] *= 1.001 if env == "pendulum" else -1
         return real(deployed, facts)
 
     monkeypatch.setattr(writer, "to_onnx", with_a_wrong_weight)

@@ -1,3 +1,4 @@
+import secrets
 import shlex
 import sys
 import tempfile
@@ -53,7 +54,10 @@ def test_no_run_is_lost_when_a_ray_worker_dies(train):
     settings = "steps=25600 checkpoint.every_seconds=0.2"
     ray = Path(sys.executable).with_name("ray")
     quick_to_notice = {"RAY_health_check_period_ms": "500", "RAY_health_check_timeout_ms": "3000"}
-    env = {"RAY_USAGE_STATS_ENABLED": "0"} | quick_to_notice
+    env = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    } | quick_to_notice
     # Ray's sockets need a short path.
     with tempfile.TemporaryDirectory() as scratch, two_hosts() as (head, worker):
         address = f"{head.address}:6379"
@@ -79,7 +83,9 @@ def test_no_run_is_lost_when_a_ray_worker_dies(train):
             f"+hydra.launcher.ray.init._node_ip_address={head.address}",
         )
         sweep = head.start(*RLRUN, *shlex.split(line), *where, env=env)
-        (victim,) = wait_until(lambda: sweep.poll() is not None or runs_open_on(worker))
+        running = wait_until(lambda: sweep.poll() is not None or runs_open_on(worker))
+        assert sweep.poll() is None, finish(sweep).err
+        (victim,) = running
         wait_until((victim / "checkpoints/last.pt").exists)
         worker.kill_everything()
         result = finish(sweep)

@@ -1,0 +1,74 @@
+"""The manual's examples and commands work as they are written."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import rlrun
+from harness import ROOT, cli
+from rlrun.launch.command import Command
+from rlrun.launch.grid import expand
+from scripts import config_reference
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = ROOT / "docs/examples"
+
+
+def blocks(language):
+    pattern = re.compile(rf"```{language}\n(.*?)```", re.DOTALL)
+    return [block for page in PAGES for block in pattern.findall(page.read_text())]
+
+
+TRAIN_LINES = [
+    line for block in blocks("sh") for line in block.splitlines() if line.startswith("rlrun train")
+]
+
+
+@pytest.mark.parametrize("line", TRAIN_LINES)
+def test_each_train_command_gives_valid_configs(line):
+    assert expand(Command.parse(shlex.split(line, comments=True)[2:]), Path("sweep"))
+
+
+@pytest.mark.parametrize("code", blocks("python"), ids=lambda code: str(len(code)))
+def test_each_python_example_runs(code, capsys):
+    exec(code, {})
+    assert capsys.readouterr().out
+
+
+def test_the_config_reference_is_current():
+    assert config_reference.PAGE.read_text() == config_reference.reference()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_example_task_learns_and_deploys_without_torch():
+    shutil.copy(EXAMPLES / "drone.py", ".")
+    (line,) = [line for line in TRAIN_LINES if "drone:Drone" in line]
+    assert cli("check env=task env.target=drone:Drone --json").json()["warnings"] == []
+    run = rlrun.train(
+        [*line.split()[2:], "steps=1e5", "+randomize.mass=0.9..1.1", "latency.obs.lag=30ms"]
+    )
+    assert run.summary["return_mean"] > 150
+    assert cli(f"export {run}").status == 0
+    without_torch = """import runpy, sys; sys.modules.update(torch=None, rlrun=None)
+del sys.argv[0]; runpy.run_path(sys.argv[0])"""
+    command = [
+        sys.executable,
+        "-c",
+        without_torch,
+        EXAMPLES / "deploy.py",
+        run.path / "policy.onnx",
+    ]
+    assert (
+        "steps match. Call it every 0.02 s"
+        in subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
+    )
