@@ -36,7 +36,10 @@ def run_on_launcher(
     if "ray" in composed.hydra.launcher:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         with open_dict(composed):
-            composed.hydra.launcher.ray.init.setdefault("include_dashboard", False)
+            init = composed.hydra.launcher.ray.init
+            init.include_dashboard = init.get("include_dashboard", False)
+            # Left out, the launcher fills in a size, with which Ray refuses to join a cluster.
+            init.object_store_memory = init.get("object_store_memory")
     callbacks = Callbacks(composed)
     context = HydraContext(config_loader=command.composer, callbacks=callbacks)
     launcher = Plugins.instance().instantiate_launcher(context, launched_job, composed)

@@ -84,7 +84,7 @@ def test_no_run_is_lost_when_a_ray_worker_dies(train):
         )
         sweep = head.start(*RLRUN, *shlex.split(line), *where, env=env)
         running = wait_until(lambda: sweep.poll() is not None or runs_open_on(worker))
-        assert sweep.poll() is None, finish(sweep).err
+        assert sweep.poll() is None, "".join(finish(sweep)[1:])
         (victim,) = running
         wait_until((victim / "checkpoints/last.pt").exists)
         worker.kill_everything()
