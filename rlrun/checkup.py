@@ -11,7 +11,7 @@ from torch import Tensor
 from rlrun.commands import CommandLayout
 from rlrun.config.env import MjlabConfig, TaskConfig
 from rlrun.config.schema import Config
-from rlrun.engine import NotRecordable, configure_cpu, record
+from rlrun.engine import configure_cpu
 from rlrun.errors import RunError
 from rlrun.frames import VECTOR, Frame, FrameLayout
 from rlrun.noise import Noise
@@ -89,6 +89,8 @@ def check_env(config: Config) -> Checkup:
     size = 256 if isinstance(config.env, TaskConfig) else 8
     batch = Batch(size, resources.device(name), cores=resources.cores)
     result = Checkup(simulator.spec, size)
+    if simulator.impurity:
+        result.warnings.append(f"The task cannot be compiled: {simulator.impurity}.")
     with configure_cpu(1), torch.no_grad():
         try:
             first = _Trial(config, simulator, batch).survey(result)
@@ -128,9 +130,10 @@ class _Trial:
         limit = episode_limit(self._config, env.spec)
         ranges, prints = Range.empty(frames.width + len(frames.images) + 1), []
         ages, lengths, seconds = torch.zeros(env.batch.size, device=env.batch.device), 0.0, 0.0
-        outside: dict[str, str] = {}
         with contextlib.closing(env):
-            self._watchdog.check_first(env.reset(self._noise.draw(self._config.seed, "check")))
+            first = env.reset(self._noise.draw(self._config.seed, "check"))
+            self._watchdog.check_first(first)
+            outside = _outside_space(frames, first)
             for number in range(max(limit, _FEWEST_STEPS)):
                 started = time.perf_counter()
                 frame, reward, terminated, truncated, final = self._step(number)
@@ -145,7 +148,7 @@ class _Trial:
                         [final.get(VECTOR, reward[:, None][:, :0]), *pixels, reward[:, None]], 1
                     )
                 )
-                outside = _outside_space(frames, final) | outside
+                outside = _outside_space(frames, frame) | _outside_space(frames, final) | outside
                 ages, done = ages + 1, terminated | truncated
                 lengths += float(ages[done].sum())
                 ages[done] = 0
@@ -155,7 +158,6 @@ class _Trial:
                 has_seen_enough = number >= _FEWEST_STEPS and ages.max() <= number
                 if has_seen_enough or seconds > _MOST_SECONDS:
                     break
-            self._check_compiles(result)
         result.steps_per_second = result.steps / seconds
         result.mean_length = lengths / result.episodes if result.episodes else None
         names = [frames.describe_column(column) for column in range(frames.width)]
@@ -186,17 +188,6 @@ class _Trial:
         step = self._env.receive(noise)
         self._watchdog.watch(step)
         return step
-
-    def _check_compiles(self, result: Checkup) -> None:
-        def step() -> None:
-            self._env.receive(self._noise)
-
-        try:
-            record(step)
-        except NotRecordable as error:
-            result.warnings.append(
-                f"The task cannot be compiled, so it will train slowly: {error}."
-            )
 
 
 def _fingerprint(frame: Frame, reward: Tensor) -> int:

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from rlrun.spaces import Leaf, Space
 
-# Wider bounds, such as float32's largest value, stand for "no limit" and give no scale.
-_WIDEST_MEANINGFUL_RANGE = 2e6
+# A larger bound, such as 1e10 or float32's largest value, stands for "no limit".
+_LARGEST_MEANINGFUL_BOUND = 1e8
 
 
 class CommandLayout:
@@ -33,8 +33,10 @@ class CommandLayout:
         low = np.array([bound for leaf in boxes for bound in leaf.low])
         high = np.array([bound for leaf in boxes for bound in leaf.high])
         self.low, self.high = torch.tensor(_float32_within(low, high))
-        bounded = high - low <= _WIDEST_MEANINGFUL_RANGE
-        low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
+        bounded = np.maximum(np.abs(low), np.abs(high)) < _LARGEST_MEANINGFUL_BOUND
+        # Without a range, the unit is 1, around the point nearest 0 that is a unit inside.
+        inside = np.minimum(np.maximum(0, low + 1), high - 1)
+        low, high = np.where(bounded, low, inside - 1), np.where(bounded, high, inside + 1)
         self.bounded = torch.tensor(bounded)
         self.centre = torch.tensor((high + low) / 2, dtype=torch.float32)
         self.half_range = torch.tensor((high - low) / 2, dtype=torch.float32)

@@ -8,6 +8,7 @@ in uint8 if they came that way. `critic`, if present, is a vector that only PPO'
 import itertools
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,6 +37,8 @@ class FrameLayout:
             elif leaf.kind != "image":
                 self.columns += [leaf] * leaf.size
         self.width = len(self.columns)
+        self.image_bytes = sum(leaf.size * np.dtype(leaf.wire_dtype).itemsize for leaf in images)
+        self.nbytes = 4 * self.width + self.image_bytes  # for one env
 
     def image_shape(self, key: str) -> tuple[int, int, int]:
         leaf = self.images[key]

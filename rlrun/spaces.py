@@ -54,6 +54,31 @@ class Leaf:
             return "uint8"
         return "float32" if self.kind in ("real", "image") else "int64"
 
+    def as_sample(self, values: Any) -> Any:
+        array = np.array(values, dtype=self.dtype)
+        if self.dtype == "float64" and values.dtype == np.float32:
+            # The range may be too narrow to hold any float32.
+            array[...] = array.clip(*np.reshape([self.low, self.high], (2, *self.shape)))
+        return array[()] if self.is_scalar else array
+
+    def fitted(self, value: Any) -> np.ndarray:
+        """`value` in this shape. Assignment alone would broadcast or truncate in silence."""
+        array = np.asarray(value)
+        if array.shape != self.shape:
+            if array.squeeze().shape != tuple(side for side in self.shape if side != 1):
+                raise self._misfit(f"has the shape {array.shape}, but its space has {self.shape}")
+            array = array.reshape(self.shape)
+        if array.dtype != self.dtype and self.wire_dtype != "float32":
+            with np.errstate(invalid="ignore"):
+                lost = array[array.astype(self.wire_dtype) != array]
+            if lost.size:
+                raise self._misfit(f"holds {lost[0]}, but its space is of the type {self.dtype}")
+        return array
+
+    def _misfit(self, problem: str) -> ValueError:
+        part = f"part '{self.name}' of the observation" if self.path else "observation"
+        return ValueError(f"the {part} {problem}")
+
 
 @dataclass(frozen=True)
 class Space:
@@ -108,24 +133,22 @@ class Space:
         """The nested value that has these parts at its leaves."""
         return _nest(self.nesting, iter(parts))
 
-    def as_sample(self, arrays: Sequence[np.ndarray]) -> Any:
-        """One env's arrays as a member of the space, with its types, sharing no memory."""
-        parts = []
-        for leaf, array in zip(self.leaves, arrays, strict=True):
-            part = np.array(array, dtype=leaf.dtype)
-            parts.append(part[()] if leaf.is_scalar else part)
-        return parts[0] if self.nesting is None else self.join(parts)
+    # The next two run for every env at every step, so a plain space goes straight through.
 
+    def row_as_sample(self, arrays: Sequence[np.ndarray], row: int) -> Any:
+        """One row of each leaf's array as a member of the space, sharing no memory."""
+        if self.nesting is None:
+            return self.leaves[0].as_sample(arrays[0][row])
+        pairs = zip(self.leaves, arrays, strict=True)
+        return self.join([leaf.as_sample(array[row]) for leaf, array in pairs])
 
-def fit_to_leaf(leaf: Leaf, value: Any) -> np.ndarray:
-    """`value` in the leaf's shape. Assignment alone would broadcast a wrong shape silently."""
-    array = np.asarray(value)
-    if array.shape == leaf.shape:
-        return array
-    if array.squeeze().shape != tuple(side for side in leaf.shape if side != 1):
-        part = f"part '{leaf.name}' of the observation" if leaf.path else "observation"
-        raise ValueError(f"the {part} has the shape {array.shape}, but its space has {leaf.shape}")
-    return array.reshape(leaf.shape)
+    def write_row(self, arrays: Sequence[np.ndarray], row: int, sample: Any) -> None:
+        """The reverse of `row_as_sample`."""
+        if self.nesting is None:
+            arrays[0][row] = self.leaves[0].fitted(sample)
+            return
+        for leaf, array, part in zip(self.leaves, arrays, self.split(sample), strict=True):
+            array[row] = leaf.fitted(part)
 
 
 def image_axes(shape: tuple[int, ...]) -> tuple[int, int]:

@@ -76,7 +76,10 @@ def film_as_gif(policy: Policy, simulator: Simulator, config: Config) -> bytes:
 
 def _pace(simulator: Simulator) -> tuple[int, float]:
     """The steps per frame, and the frames per second that play them in real time."""
-    steps_per_second = 1 / simulator.spec.dt if simulator.spec.dt else _DEFAULT_STEPS_PER_SECOND
+    spec = simulator.spec
+    steps_per_second = (
+        1 / spec.dt if spec.dt else spec.frames_per_second or _DEFAULT_STEPS_PER_SECOND
+    )
     stride = math.ceil(round(steps_per_second / _MOST_FRAMES_PER_SECOND, 6))
     return stride, steps_per_second / stride
 
@@ -133,4 +136,6 @@ class _Filmed(Wrapper):
                 "This environment does not render. A Gymnasium env needs the rgb_array render "
                 "mode, and a task needs a render() method."
             )
+        if getattr(picture, "dtype", None) != np.uint8 or picture.shape[2:] not in ((), (3,), (4,)):
+            raise UsageError("render() must return a NumPy array of uint8, as [height, width, 3].")
         self._keep(picture)

@@ -1,5 +1,6 @@
 """`rlrun margin`."""
 
+import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -56,6 +57,7 @@ def margin(
             for run in runs_in(folders):
                 with open_trained(run, checkpoint, settings, display.note) as trained:
                     margins.append(measure_margin(trained, str(run), max_lag, display))
+                margins[-1].overrides = overrides
                 with writing(run.path / FILE):
                     write_atomically(
                         run.path / FILE, margins[-1].model_dump_json(indent=1).encode()
@@ -89,8 +91,11 @@ def _show(margin: "Margin") -> None:
         f"{formats.score(margin.no_control_return)} without control "
         f"({margin.episodes} episodes each)\n"
     )
-    for unit in dict.fromkeys(axis.unit for axis in margin.axes.values()):
-        axes = [axis for axis in margin.axes.values() if axis.unit == unit]
+    # Axes that were tested at the same values share a table.
+    for _, same in itertools.groupby(
+        margin.axes.values(), lambda axis: [p.value for p in axis.points]
+    ):
+        axes = list(same)
         values = [axes[0].label(point.value, with_unit=False) for point in axes[0].points]
         rows = [[axis.title, *(formats.score(p.return_mean) for p in axis.points)] for axis in axes]
         show_table([axes[0].unit_label.strip(), *values], rows)

@@ -31,11 +31,10 @@ def resume(
         jobs = jobs_to_resume(folder, changes)
         start_job_server()
 
-        from rlrun.launch.sweep import check_changes
+        from rlrun.training.continuation import check_resume_keys
 
-        check_changes(jobs)
-        with Run(folder).locked():
-            show_jobs(jobs, folder)
+        check_resume_keys(changes)
+        show_jobs(jobs, folder)
 
 
 def _resume_one(run: "Run", changes: dict[str, Any], display: "Reporter") -> "Run":

@@ -56,9 +56,7 @@ def show_run(work: Callable[["Reporter"], "Run"]) -> None:
 
 def _sweep(command: "Command") -> None:
     from rlrun.launch.grid import expand, sweep_folder
-    from rlrun.launch.jobs import add_to_manifest
     from rlrun.launch.preload import start_job_server
-    from rlrun.runs.folder import Run
 
     if not command.composed.hydra.sweeper._target_.endswith(".BasicSweeper"):
         raise UsageError("Only Hydra's basic sweeper is supported. To search, use `rlrun tune`.")
@@ -70,31 +68,37 @@ def _sweep(command: "Command") -> None:
     from rlrun.launch.sweep import check_jobs
 
     check_jobs(jobs, against_machine=is_local)
-    with Run(folder).locked():
-        with writing(folder):
-            add_to_manifest(folder, jobs)
-        show_jobs(jobs, folder, None if is_local else command)
+    show_jobs(jobs, folder, None if is_local else command)
 
 
 def show_jobs(jobs: Sequence["Job"], folder: Path, launcher: "Command | None" = None) -> None:
     """Run the jobs that have work left, and end with a table of them all."""
     from rlrun.launch.cluster import run_on_launcher
-    from rlrun.launch.sweep import has_work, run_locally
+    from rlrun.launch.jobs import Manifest
+    from rlrun.launch.sweep import run_locally
+    from rlrun.runs.folder import Run
     from rlrun.terminal.progress import open_sweep_display
 
     outcomes: Outcomes = {}
-    pending = [job for job in jobs if has_work(job)]
+    pending = [job for job in jobs if job.has_work]
     if len(pending) < len(jobs):
         say(f"{len(jobs) - len(pending)} of the {len(jobs)} jobs are finished already.")
     try:
-        if launcher and pending:
-            run_on_launcher(launcher, folder, pending, outcomes)
-        else:
-            with open_sweep_display(len(pending)) as display:
-                run_locally(pending, display, outcomes)
+        with Run(folder).locked():
+            with writing(folder):
+                Manifest.read(folder).record(jobs)
+            if launcher and pending:
+                run_on_launcher(launcher, folder, pending, outcomes)
+            else:
+                with open_sweep_display(len(pending)) as display:
+                    run_locally(pending, display, outcomes)
     except Stopped:
         _show_results(jobs, folder, outcomes)
-        say(f"Stopped and saved. To go on: rlrun resume {quoted(folder)}")
+        if launcher:
+            say("Jobs that the launcher had submitted may still be running. Once they have ended,")
+            say(f"repeat the command with {quoted(f'hydra.sweep.dir={folder}')} to go on.")
+        else:
+            say(f"Stopped and saved. To go on: rlrun resume {quoted(folder)}")
         raise
     _show_results(jobs, folder, outcomes)
     say(f"Saved in {folder}\nNext:\n  rlrun report {quoted(folder)}")

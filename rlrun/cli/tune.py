@@ -55,14 +55,14 @@ def tune(
 
 
 def _search(search: "Search", trials: int, finalists: int, seeds: int) -> list["Finalist"]:
-    from rlrun.launch.sweep import has_work, run_locally
+    from rlrun.launch.sweep import run_locally
     from rlrun.terminal.progress import open_sweep_display
     from rlrun.tune.winner import choose_finalists, ranked
 
     with open_sweep_display(search.trials_left(trials)) as display:
         search.run(trials, display)
     chosen = choose_finalists(search, finalists, seeds)
-    jobs = [job for finalist in chosen for job in finalist.jobs if has_work(job)]
+    jobs = [job for finalist in chosen for job in finalist.jobs if job.has_work]
     say(f"Scoring the best {len(chosen)} on {seeds} fresh seeds each")
     with open_sweep_display(len(jobs)) as display:
         run_locally(jobs, display, {})
@@ -90,6 +90,10 @@ def _show(search: "Search", finalists: list["Finalist"]) -> None:
         for each in finalists
     ]
     show_table(["settings", "trial", search.objective.name, "on fresh seeds"], rows)
+    if all(shown(value) == "missed" for each in finalists for value in each.values):
+        raise RunError(
+            f"No setting reached {search.objective.target:g}. Raise steps, or aim lower."
+        )
     path = write_winner(finalists[0], search.folder)
     say(f"The first is the winner, saved as {path}\nNext:")
     say(f"  rlrun train -cd {quoted(search.folder)} -cn {WINNER}")

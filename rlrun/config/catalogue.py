@@ -13,6 +13,10 @@ def packaged_folder() -> Path:
     return Path(str(resources.files(PACKAGED)))
 
 
+def packaged_names(group: str) -> set[str]:
+    return {file.stem for file in (packaged_folder() / group).glob("*.yaml")}
+
+
 def packaged_options(group: str) -> dict[str, dict[str, Any]]:
     """The contents of each file in a group, by its name."""
     files = sorted((packaged_folder() / group).glob("*.yaml"))
@@ -29,7 +33,7 @@ def choices_in(values: dict[str, Any]) -> dict[str, str]:
         for group, section in sections.items()
         if isinstance(section, dict) and "name" in section
     }
-    if "env" in choices and choices["env"] not in packaged_options("env"):
-        kind = values["env"].get("kind", "task")
+    if "env" in choices and choices["env"] not in packaged_names("env") and "kind" in values["env"]:
+        kind = values["env"]["kind"]
         choices["env"] = "half_cheetah" if kind == "mujoco" else kind
     return choices

@@ -4,10 +4,12 @@ import math
 
 from rlrun.config.algo import ArsConfig, PpoConfig
 from rlrun.config.env import GymConfig, MjlabConfig, TaskConfig
+from rlrun.config.latency import LatencyConfig, LinkConfig
 from rlrun.config.optim import AdaptiveKlConfig, DecayConfig
 from rlrun.config.policy import GruConfig
 from rlrun.config.schema import Config
 from rlrun.config.section import Section
+from rlrun.config.span import Span
 from rlrun.errors import UsageError
 
 
@@ -18,6 +20,7 @@ def check_combinations(config: Config) -> None:
     else:
         _check_ars(config, config.algo)
     _check_schedule(config)
+    _check_latency(config.latency)
     if config.optim.lr * config.optim.weight_decay >= 1:
         raise UsageError(
             f"optim.weight_decay={config.optim.weight_decay} at optim.lr={config.optim.lr} would "
@@ -53,7 +56,7 @@ def check_minibatches(config: Config, algo: PpoConfig, ranks: int = 1) -> None:
             f"Try algo.minibatches={math.gcd(pieces, algo.minibatches)}."
         )
     if not isinstance(config.policy, GruConfig):
-        _refuse_if_set(algo, "algo.sequence_steps", "policy=gru")
+        refuse_if_set(algo, "algo.sequence_steps", "policy=gru")
 
 
 def _check_env(config: Config) -> None:
@@ -73,11 +76,11 @@ def _check_ars(config: Config, algo: ArsConfig) -> None:
             "Lower it, or set algo.top=null to use them all."
         )
     if not algo.antithetic:
-        _refuse_if_set(algo, "algo.lipschitz", "algo.antithetic=true")
+        refuse_if_set(algo, "algo.lipschitz", "algo.antithetic=true")
         if algo.directions == 1:
             raise UsageError("algo.antithetic=false needs algo.directions of 2 or more to compare.")
     if algo.sampling != "graycode":
-        _refuse_if_set(algo, "algo.precision", "algo.sampling=graycode")
+        refuse_if_set(algo, "algo.precision", "algo.sampling=graycode")
     if isinstance(config.schedule, AdaptiveKlConfig):
         raise UsageError(
             "schedule=adaptive_kl needs a KL, which algo=ars does not have. "
@@ -95,7 +98,7 @@ def _check_schedule(config: Config) -> None:
             f"schedule.max_lr={schedule.max_lr}. Change it, or widen them."
         )
     if isinstance(schedule, DecayConfig) and schedule.warmup_steps is not None:
-        _refuse_if_set(schedule, "schedule.warmup_fraction", "schedule.warmup_steps=null")
+        refuse_if_set(schedule, "schedule.warmup_fraction", "schedule.warmup_steps=null")
         if schedule.lr_decay_steps and schedule.lr_decay_steps <= schedule.warmup_steps:
             raise UsageError(
                 f"schedule.lr_decay_steps={schedule.lr_decay_steps} must be greater than "
@@ -103,8 +106,23 @@ def _check_schedule(config: Config) -> None:
             )
 
 
-def _refuse_if_set(section: Section, key: str, needs: str) -> None:
+def _check_latency(latency: LatencyConfig) -> None:
+    links: dict[str, LinkConfig] = {"obs": latency.obs, "action": latency.action}
+    for name, sensor in latency.sensors.items():
+        links[f"sensors.{name}"] = sensor.over(latency.obs)
+        if "." in name:
+            raise UsageError(f"The sensor name {name} must have _ in place of each dot.")
+    for name, link in links.items():
+        low, high, _ = Span.parse(link.lag)
+        if low != high and not link.per_env and link.hold_prob == 1:
+            raise UsageError(
+                f"latency.{name}.per_env=false would draw one lag from {link.lag} for the whole "
+                f"run. Set latency.{name}.hold_prob below 1, so that it changes."
+            )
+
+
+def refuse_if_set(section: Section, key: str, needs: str) -> None:
     name = key.rpartition(".")[2]
     value = getattr(section, name)
     if value != type(section).model_fields[name].default:
-        raise UsageError(f"{key}={value} has no effect without {needs}. Remove it, or add that.")
+        raise UsageError(f"{key}={value} has no effect without {needs}. Leave it out.")

@@ -22,7 +22,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from rlrun.config.catalogue import PACKAGED, choices_in
+from rlrun.config.catalogue import PACKAGED, choices_in, packaged_names
 from rlrun.config.keys import spell, with_values
 from rlrun.config.parse import (
     changed,
@@ -67,14 +67,12 @@ class Composer(ConfigLoaderImpl):
             validate_sweep_overrides=validate_sweep_overrides,
         )
         with self._plain_errors(config_name, overrides):
-            primary = self._layered(config_name)
+            primary = self._layered(config_name, overrides)
             # Which values of a recipe apply is known only once the groups have been chosen.
             _store_tuned({})
             config = load(primary, overrides)
             self._check_recipe_exists(config.hydra.runtime.choices)
-            for group in GROUP_TAGS:
-                if not isinstance(config.get(group, {}), DictConfig | dict):
-                    raise UsageError(explain_group_value(group))
+            self._check_groups(config)
             if config.get("recipe"):
                 _store_tuned(applicable_values(config))
                 config = load(primary, overrides)
@@ -84,7 +82,7 @@ class Composer(ConfigLoaderImpl):
         config.hydra.job.config_name = config_name
         return config
 
-    def _layered(self, config_name: str | None) -> str | None:
+    def _layered(self, config_name: str | None, overrides: list[str]) -> str | None:
         """A file without a `defaults` list, such as a run's own config, changes `train.yaml`."""
         loaded = (
             self.repository.load_config(config_name) if config_name not in (None, PRIMARY) else None
@@ -92,10 +90,24 @@ class Composer(ConfigLoaderImpl):
         if loaded is None or loaded.defaults_list:
             return config_name
         values = cast(dict[str, Any], OmegaConf.to_container(loaded.config))
+        for override in overrides:
+            group, _, option = override.partition("=")
+            if choices_in(values).get(group, option) != option:
+                del values[group]  # they belong to an option that the command line replaces
         chosen = [{f"override {group}": name} for group, name in choices_in(values).items()]
-        defaults = [PRIMARY, f"{config_name}@_global_", "_self_", *chosen]
-        ConfigStore.instance().store("rlrun_layered", {"defaults": defaults}, provider="rlrun")
+        layered = {"defaults": [PRIMARY, "_self_", *chosen]} | values
+        ConfigStore.instance().store("rlrun_layered", layered, provider="rlrun")
         return "rlrun_layered"
+
+    def _check_groups(self, config: DictConfig) -> None:
+        """Setting a group's name would relabel the option in use, and not choose another."""
+        for group in GROUP_TAGS:
+            section, chosen = config.get(group, {}), config.hydra.runtime.choices.get(group)
+            if not isinstance(section, DictConfig | dict):
+                raise UsageError(explain_group_value(group, section))
+            name = section.get("name", chosen)
+            if name != chosen and {name, chosen} <= packaged_names(group):
+                raise UsageError(explain_group_value(group, name))
 
     def _check_recipe_exists(self, choices: DictConfig) -> None:
         """The recipe is optional, so Hydra passes over a misspelt one in silence."""
@@ -166,10 +178,18 @@ def compose(overrides: Sequence[str]) -> Config:
     return parse_config(compose_values(overrides))
 
 
+def with_quotes(overrides: Sequence[str]) -> list[str]:
+    """Quote each plain value, such as a path, whose accents or = Hydra would stumble over."""
+    return [
+        re.sub(r"""^([^=]+)=(?=.*[^ -<>-~])([^][(){},'"$\\]+)$""", r"\1='\2'", override)
+        for override in overrides
+    ]
+
+
 def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
     """Plain `key=value` overrides, for changing the config of an existing run."""
     with refusing_bad_input():
-        parsed = OverridesParser.create().parse_overrides(list(overrides))
+        parsed = OverridesParser.create().parse_overrides(with_quotes(overrides))
     for override in parsed:
         if override.is_sweep_override() or override.is_delete():
             raise UsageError(f"{override.input_line} must set one value, as in key=value.")

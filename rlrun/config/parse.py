@@ -62,10 +62,10 @@ def explain_unknown_key(key: str, values: Mapping[str, Any]) -> str:
     return f"{key} is not a config key. `rlrun train --cfg job` shows them all."
 
 
-def explain_group_value(group: str) -> str:
+def explain_group_value(group: str, name: object = "NAME") -> str:
     return (
-        f"{group} is chosen as a whole, with {group}=NAME (`rlrun list` shows the names). "
-        f"In a file, write `- override /{group}: NAME` under `defaults`."
+        f"{group} is chosen as a whole: write {group}={name} (`rlrun list` shows the names). "
+        f"In a file, write `- override /{group}: {name}` under `defaults`."
     )
 
 

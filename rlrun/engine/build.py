@@ -24,7 +24,10 @@ _OPTIONS: dict[str, Any] = {
     "cpp.vec_isa_ok": True,
     "aot_inductor.precompile_headers": False,
     "aot_inductor.enable_line_tables": False,
-    "aot_inductor.compile_wrapper_opt_level": "O0",
+    # A small step's time goes into making tensors for its intermediate results.
+    "aot_inductor.allow_stack_allocation": True,
+    # It would merge each bias into its product, which first copies the bias over the output.
+    "pattern_matcher": False,
 }
 
 

@@ -112,7 +112,7 @@ def _start_build(program: Program, threads: int, scratch: Path) -> subprocess.Po
         pickler = pickle.Pickler(file)
         # A memory format names no module, and pickle would take any that has imported torch.
         by_name = {torch.memory_format: lambda value: (pkgutil.resolve_name, (str(value),))}
-        pickler.dispatch_table = copyreg.dispatch_table | by_name  # type: ignore[operator]
+        pickler.dispatch_table = copyreg.dispatch_table | by_name
         pickler.dump((program, threads))
     with (scratch / "log").open("wb") as log:
         return subprocess.Popen(

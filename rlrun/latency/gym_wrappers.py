@@ -44,9 +44,9 @@ class _Delay(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self._append(self._space.split(value))
         data, offset, parts = self.buffer.compute().numpy().tobytes(), 0, []
         for leaf in self._space.leaves:
-            parts.append(np.frombuffer(data, leaf.dtype, leaf.size, offset).reshape(leaf.shape))
+            parts.append(np.frombuffer(data, leaf.dtype, leaf.size, offset).reshape(1, *leaf.shape))
             offset += parts[-1].nbytes
-        return self._space.as_sample(parts)
+        return self._space.row_as_sample(parts, 0)
 
 
 class DelayObservation(_Delay):

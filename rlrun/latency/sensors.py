@@ -1,5 +1,6 @@
 """Divides an observation among the sensors that the config names."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -40,9 +41,12 @@ def sensors_of(config: LatencyConfig, frames: FrameLayout) -> list[Sensor]:
         columns = tuple(place for place in places if isinstance(place, int))
         sensors += [Sensor(key, link, VECTOR, columns)] if columns else []
         sensors += [Sensor(key, link, place) for place in places if isinstance(place, str)]
-        if link.noise and places and not any(leaves[column].kind == "real" for column in columns):
+        # Noise that a sensor merely inherits is meant for whichever real values there are.
+        own = config.sensors.get(key.removeprefix("latency.sensors."))
+        noise, targets = (own.noise, places) if own else (link.noise, list(leaves))
+        if noise and not any(leaves[place].kind == "real" for place in targets):
             raise UsageError(
-                f"{key}.noise={link.noise} has no effect: noise is added to real values, "
+                f"{key}.noise={noise} has no effect: noise is added to real values, "
                 "not to images or discrete ones. Set it to 0."
             )
     return sensors
@@ -76,5 +80,6 @@ def _places(
 
 
 def _names_of(leaf: Leaf) -> list[str]:
-    """A leaf at arm.joints answers to `arm` and to `arm/joints`: a dot would nest the key."""
-    return ["/".join(map(str, leaf.path[: depth + 1])) for depth in range(len(leaf.path))]
+    """A leaf at ["arm"]["joints"] answers to `arm` and `arm__joints`, which Hydra takes as keys."""
+    words = [re.sub(r"[^\w-]", "_", str(key)) for key in leaf.path]
+    return ["__".join(words[: depth + 1]) for depth in range(len(words))]

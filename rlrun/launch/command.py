@@ -14,7 +14,7 @@ from hydra._internal.utils import get_args_parser
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from rlrun.config.compose import PRIMARY, Composer, refusing_bad_input
+from rlrun.config.compose import PRIMARY, Composer, refusing_bad_input, with_quotes
 from rlrun.errors import UsageError
 
 
@@ -47,7 +47,7 @@ class Command:
 
     @property
     def overrides(self) -> list[str]:
-        return list(self.flags.overrides)
+        return with_quotes(self.flags.overrides)
 
     @property
     def config_name(self) -> str:

@@ -10,11 +10,12 @@ from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from rlrun.config.compose import parse_overrides, refusing_bad_input, task_values
+from rlrun.config.keys import is_under
 from rlrun.config.parse import parse_config
-from rlrun.config.schema import Config
+from rlrun.config.schema import NEUTRAL_KEYS, Config
 from rlrun.errors import UsageError
 from rlrun.launch.command import Command
-from rlrun.launch.jobs import Job, folder_name, identity, read_manifest
+from rlrun.launch.jobs import Job, Manifest, folder_name, identity
 from rlrun.runs.folder import Run
 
 MAX_JOBS = 10_000
@@ -71,7 +72,14 @@ def expand(command: Command, folder: Path) -> list[Job]:
     overrides = task_overrides(command)
     swept = {item.get_key_element() for item in overrides if item.is_sweep_override()}
     configs, jobs = Configs(command), {}
-    names = {identity(values): name for name, values in read_manifest(folder).items()}
+    if neutral := [key for key in swept if is_under(key, NEUTRAL_KEYS)]:
+        raise UsageError(f"{neutral[0]} does not change a run's result. Give it one value.")
+    manifest = Manifest.read(folder)
+    names = {
+        identity(values | extension): name
+        for name, values in manifest.requests.items()
+        for extension in ({}, manifest.extensions.get(name, {}))
+    }
     for number, settings in enumerate(_combinations(overrides)):
         config = configs.config(settings)
         key = identity(config.plain())
@@ -117,4 +125,7 @@ def _custom_name(command: Command, settings: list[str], number: int) -> str | No
     composed = command.composer.load_sweep_config(command.composed, settings)
     with open_dict(composed), refusing_bad_input():
         composed.hydra.job.id = composed.hydra.job.num = number
-        return str(composed.hydra.sweep.subdir)
+        name = Path(str(composed.hydra.sweep.subdir))
+    if name.is_absolute() or ".." in name.parts or not name.parts:
+        raise UsageError(f"hydra.sweep.subdir={name} must be a folder inside hydra.sweep.dir.")
+    return str(name)

@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from rlrun.config.keys import flatten, is_under
-from rlrun.config.parse import parse_config
+from rlrun.config.parse import changed, parse_config
 from rlrun.config.schema import NEUTRAL_KEYS, Config
 from rlrun.errors import UsageError
 from rlrun.runs.files import write_json
 from rlrun.runs.folder import Run, find_runs
 from rlrun.seeds import derive_seed
 
-MANIFEST = "sweep.json"
+MANIFEST = "rlrun_sweep.json"
+JOURNAL = "study.log"  # of a search
 
 _LONGEST_NAME = 120
+_LENGTH_KEYS = ("steps", "stop_at_return")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Job:
     @property
     def run(self) -> Run:
         return Run(self.folder)
+
+    @property
+    def has_work(self) -> bool:
+        return not self.run.is_finished or any(key in self.changes for key in _LENGTH_KEYS)
 
 
 def identity(values: dict[str, Any]) -> str:
@@ -49,34 +55,64 @@ def folder_name(settings: Sequence[str]) -> str:
     return f"{safe[: _LONGEST_NAME // 2]}_{derive_seed(exact) % 16**6:06x}"
 
 
-def read_manifest(folder: Path) -> dict[str, dict[str, Any]]:
-    """Each job's requested config, by the name of its folder."""
-    path = folder / MANIFEST
-    try:
-        jobs: dict[str, dict[str, Any]] = json.loads(path.read_bytes()) if path.exists() else {}
-    except (OSError, ValueError) as error:
-        raise UsageError(f"{path} cannot be read: {error}") from None
-    return jobs
+@dataclass
+class Manifest:
+    """A sweep's own record. Both maps go by the name of a job's folder."""
 
+    folder: Path
+    requests: dict[str, dict[str, Any]]
+    # What `rlrun resume` was told about a job's length, in case it is stopped before that job.
+    extensions: dict[str, dict[str, Any]]
 
-def add_to_manifest(folder: Path, jobs: Sequence[Job]) -> None:
-    added = {str(job.folder.relative_to(folder)): job.config.plain() for job in jobs if job.config}
-    write_json(folder / MANIFEST, read_manifest(folder) | added)
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / MANIFEST
+        try:
+            saved = json.loads(path.read_bytes()) if path.exists() else {}
+            return cls(folder, dict(saved.get("requests", {})), dict(saved.get("extensions", {})))
+        except (OSError, ValueError, AttributeError, TypeError) as error:
+            raise UsageError(f"{path} cannot be read: {error}") from None
+
+    def record(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            name = str(job.folder.relative_to(self.folder))
+            if job.config:
+                self.requests.setdefault(name, job.config.plain())
+            if length := {key: job.changes[key] for key in _LENGTH_KEYS if key in job.changes}:
+                self.extensions[name] = length
+        write_json(
+            self.folder / MANIFEST, {"requests": self.requests, "extensions": self.extensions}
+        )
 
 
 def unstarted_jobs(folder: Path) -> list[Job]:
     """The jobs of all sweeps at or below `folder` that have no run yet."""
     return [
-        Job(manifest.parent / name, parse_config(values))
-        for manifest in sorted(folder.rglob(MANIFEST))
-        for name, values in read_manifest(manifest.parent).items()
-        if not Run(manifest.parent / name).exists()
+        Job(path.parent / name, parse_config(values))
+        for path in sorted(folder.rglob(MANIFEST))
+        for name, values in Manifest.read(path.parent).requests.items()
+        if not Run(path.parent / name).exists()
     ]
 
 
 def jobs_to_resume(folder: Path, changes: dict[str, Any]) -> list[Job]:
-    started = [Job(run.path, changes=changes) for run in find_runs(folder)]
-    waiting = [Job(job.folder, job.config, changes) for job in unstarted_jobs(folder)]
-    if not started + waiting:
+    """Every job below `folder`. `steps` extends them, and leaves alone any that is as long."""
+    if search := next(folder.rglob(JOURNAL), None):
+        raise UsageError(
+            f"{search.parent} holds a search. To go on with it, repeat its `rlrun tune` command "
+            f"with hydra.sweep.dir={search.parent}"
+        )
+    found = [Job(run.path) for run in find_runs(folder)] + unstarted_jobs(folder)
+    if not found:
         Run.open(folder)  # raises, with the reason
-    return started + waiting
+    extensions, jobs = Manifest.read(folder).extensions, []
+    for job in found:
+        own = extensions.get(str(job.folder.relative_to(folder)), {}) | changes
+        before = job.config or job.run.config
+        after = changed(before, own)
+        if after.steps <= before.steps:
+            own.pop("steps", None)
+        if after.stop_at_return == before.stop_at_return:
+            own.pop("stop_at_return", None)
+        jobs.append(Job(job.folder, job.config, own))
+    return jobs

@@ -20,6 +20,7 @@ from rlrun.runs.folder import Run
 
 def single_config(command: Command) -> Config:
     """The config of a command that must not be a sweep."""
+    composed = command.composed  # which explains any override that cannot be read
     for override in OverridesParser.create().parse_overrides(command.overrides):
         if override.is_sweep_override():
             key = override.key_or_group
@@ -27,7 +28,7 @@ def single_config(command: Command) -> Config:
                 f"{override.input_line} gives several values. Add -m to sweep over them, "
                 f"or write {key}=[a,b] for a list."
             )
-    return parse_config(task_values(command.composed))
+    return parse_config(task_values(composed))
 
 
 def run_single(command: Command, reporter: Reporter) -> Run:

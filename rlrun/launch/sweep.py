@@ -4,13 +4,12 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlrun.config.parse import changed
 from rlrun.errors import UsageError
 from rlrun.launch.jobs import Job, identity
 from rlrun.launch.pool import Pool
 from rlrun.launch.worker import Outcome, share_of_machine
 from rlrun.reporter import Status, SweepReporter
-from rlrun.training.continuation import check_resume_keys, require_same_request
+from rlrun.training.continuation import require_same_request
 from rlrun.training.plan import make_plan
 
 Outcomes = dict[Path, Outcome]
@@ -37,17 +36,6 @@ def check_jobs(jobs: Sequence[Job], against_machine: bool = True) -> None:
                 )
         except UsageError as error:
             raise UsageError(f"In the job {job.folder.name}: {error}") from None
-
-
-def check_changes(jobs: Sequence[Job]) -> None:
-    """Refuse a `resume` whose overrides do not suit every job."""
-    for job in jobs:
-        check_resume_keys(job.changes)
-        changed(job.config or job.run.config, job.changes)
-
-
-def has_work(job: Job) -> bool:
-    return not job.run.is_finished or bool({"steps", "stop_at_return"} & job.changes.keys())
 
 
 def run_locally(jobs: Sequence[Job], reporter: SweepReporter, outcomes: Outcomes) -> None:

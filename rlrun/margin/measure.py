@@ -13,7 +13,7 @@ import torch
 from rlrun.config.keys import with_values
 from rlrun.config.schema import Config
 from rlrun.config.section import settled
-from rlrun.config.span import MAX_LAG_STEPS
+from rlrun.config.span import MAX_LAG_STEPS, in_steps
 from rlrun.errors import UsageError
 from rlrun.evaluation import Evaluator, Score, widest_wave
 from rlrun.latency.history import longest_lag
@@ -36,8 +36,8 @@ _Z_95 = 1.96
 class Condition(NamedTuple):
     """A change from the training conditions. None leaves a lag as it was in training."""
 
-    obs_lag: int | None = None
-    action_lag: int | None = None
+    obs_lag: float | None = None
+    action_lag: float | None = None
     noise: float = 0  # in units of each observed value's spread
     parameter: tuple[str, float] | None = None
 
@@ -49,9 +49,18 @@ def measure_margin(trained: Trained, name: str, max_lag: int | None, reporter: R
             MAX_LAG_STEPS, max(_USUAL_MAX_LAG, 2 * longest_lag(trained.config.latency, spec))
         )
     lags, grid_lags = _spaced(max_lag, _LAGS_PER_CURVE), _spaced(max_lag, _LAGS_PER_GRID)
+    latency = trained.config.latency
+    obs_lags, action_lags = (
+        sorted({*lags, *in_steps("lag", link.lag, spec.dt)[:2]})
+        for link in (latency.obs, latency.action)
+    )
     axes: dict[str, tuple[str, str, dict[float, Condition]]] = {
-        OBS_LAG: ("Observation lag", "steps", {lag: Condition(obs_lag=lag) for lag in lags}),
-        ACTION_LAG: ("Action lag", "steps", {lag: Condition(action_lag=lag) for lag in lags}),
+        OBS_LAG: ("Observation lag", "steps", {lag: Condition(obs_lag=lag) for lag in obs_lags}),
+        ACTION_LAG: (
+            "Action lag",
+            "steps",
+            {lag: Condition(action_lag=lag) for lag in action_lags},
+        ),
     }
     if any(trained.policy.frames.columns_of("real")):
         axes[NOISE] = (

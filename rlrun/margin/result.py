@@ -5,8 +5,6 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError, computed_field
 
-from rlrun.errors import UsageError
-
 FILE = "margin.json"
 KEPT = 0.9
 
@@ -76,15 +74,17 @@ class Margin(BaseModel):
     run: str
     step: int
     episodes: int
+    overrides: list[str] = []
     reference_return: float
     no_control_return: float
     axes: dict[str, Axis]
     lag_grid: LagGrid
 
 
-def read_margin(folder: Path) -> Margin | None:
-    path = folder / FILE
+def read_margin(folder: Path, step: int | None) -> Margin | None:
+    """The margin that was measured for the policy of this step, if there is a sound one."""
     try:
-        return Margin.model_validate_json(path.read_bytes()) if path.exists() else None
-    except ValidationError:
-        raise UsageError(f"{path} is damaged. `rlrun margin` writes it anew.") from None
+        margin = Margin.model_validate_json((folder / FILE).read_bytes())
+    except (OSError, ValidationError):
+        return None
+    return margin if margin.step == step else None

@@ -27,10 +27,8 @@ class FlatOptimizer(nn.Module):
             [torch.full((size,), float(is_matrix or self._plain)) for size, is_matrix in tensors]
         )
         if not isinstance(config, SgdConfig):
-            self._settings = torch.tensor([*config.betas, config.eps], dtype=torch.float64)
-            zeros = torch.zeros_like(self._decay)
-            count = torch.zeros((), dtype=torch.float64)
-            self.moments = Buffers(AdamState(zeros, zeros, count)._asdict())
+            self._settings = torch.tensor([*config.betas, config.eps])
+            self.moments = Buffers(AdamState.zeros(self._decay)._asdict())
 
     def step(
         self, weights: Tensor, gradient: Tensor, lr: float | Tensor, enabled: Tensor | None = None

@@ -97,13 +97,10 @@ class Lamb(torch.optim.Optimizer):
 
     def _update(self, param: Tensor, gradient: Tensor, group: dict[str, Any], decay: float) -> None:
         state = self.state[param]
-        if not state:
-            zeros = torch.zeros_like(param)
-            state.update(exp_avg=zeros, exp_avg_sq=zeros, step=torch.zeros((), dtype=torch.float64))
-        before = AdamState(state["exp_avg"], state["exp_avg_sq"], state["step"])
+        before = AdamState(**state) if state else AdamState.zeros(param)
         beta1, beta2 = group["betas"]
         direction, after = adam_direction(gradient, before, beta1, beta2, group["eps"])
-        state.update(exp_avg=after.mean, exp_avg_sq=after.square, step=after.updates)
+        state.update(after._asdict())
         tensors = [(param.numel(), group["adapt"])]
         moved = descend(param.flatten(), direction.flatten(), group["lr"], decay, tensors)
         param.copy_(moved.view(param.shape))

@@ -10,20 +10,35 @@ Number = float | Tensor
 
 
 class AdamState(NamedTuple):
+    """Two running averages, and the same two of a constant 1, which correct for their zero start.
+
+    Those equal 1 - beta^t, but a power would be compiled into the loop over the weights.
+    """
+
     mean: Tensor
     square: Tensor
-    updates: Tensor
+    mean_of_one: Tensor
+    square_of_one: Tensor
+
+    @classmethod
+    def zeros(cls, like: Tensor) -> "AdamState":
+        scalar = torch.zeros((), device=like.device)
+        return cls(torch.zeros_like(like), torch.zeros_like(like), scalar, scalar)
 
 
 def adam_direction(
     gradient: Tensor, state: AdamState, beta1: Number, beta2: Number, eps: Number
 ) -> tuple[Tensor, AdamState]:
     """Adam's bias-corrected m / (sqrt(v) + eps), and the state after this gradient."""
-    count = state.updates + 1
-    mean = beta1 * state.mean + (1 - beta1) * gradient
-    square = beta2 * state.square + (1 - beta2) * gradient * gradient
-    scale = (square / (1 - beta2**count)).sqrt() + eps
-    return mean / (1 - beta1**count) / scale, AdamState(mean, square, count)
+    rate1, rate2 = 1 - beta1, 1 - beta2
+    state = AdamState(
+        beta1 * state.mean + rate1 * gradient,
+        beta2 * state.square + rate2 * gradient * gradient,
+        beta1 * state.mean_of_one + rate1,
+        beta2 * state.square_of_one + rate2,
+    )
+    scale = (state.square / state.square_of_one).sqrt() + eps
+    return state.mean / state.mean_of_one / scale, state
 
 
 def descend(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rlrun.policy.policy import Memory, Policy
-from rlrun.spaces import Leaf, fit_to_leaf
+from rlrun.spaces import Leaf
 
 
 class Controller:
@@ -30,11 +30,11 @@ class Controller:
         frame = frames.encode(list(map(_as_batch, frames.space.leaves, parts)))
         memory = self.policy.fresh_memory(frame) if self._memory is None else self._memory
         command, self._memory = self.policy.forward(frame, memory, self._weights)
-        return commands.space.as_sample([part.numpy()[0] for part in commands.decode(command)])
+        return commands.space.row_as_sample([part.numpy() for part in commands.decode(command)], 0)
 
 
 def _as_batch(leaf: Leaf, part: Any) -> Tensor:
-    array = fit_to_leaf(leaf, part)[None].astype(leaf.wire_dtype, order="C")
+    array = leaf.fitted(part)[None].astype(leaf.wire_dtype, order="C")
     if leaf.wire_dtype == "float32" and not np.isfinite(array).all():
         raise ValueError(f"the observation holds a value that is not finite: {part}")
     return torch.from_numpy(array)

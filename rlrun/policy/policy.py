@@ -71,9 +71,7 @@ class Policy(nn.Module):
     @property
     def input_bytes(self) -> int:
         """The size of one env's `inputs`."""
-        images = self.frames.images.values()
-        pixels = sum(leaf.size * (1 if leaf.wire_dtype == "uint8" else 4) for leaf in images)
-        return 4 * self.vector_width + pixels * (1 + self._obs_history)
+        return 4 * self.vector_width + self.frames.image_bytes * (1 + self._obs_history)
 
     @property
     def activations(self) -> int:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.config.keys import spell
 from rlrun.margin.result import ACTION_LAG, OBS_LAG
-from rlrun.report.groups import Group, Seed
+from rlrun.report.groups import REPEATED, Group, Seed
 from rlrun.report.statistics import interquartile_mean, median_with_misses, probability_of_beating
 
 # Every pair of groups is compared, so with very many only the best are.
@@ -47,7 +48,13 @@ def analyse(environment: str, groups: Sequence[Group], threshold: float | None) 
     }
     best = set(sorted(merit, key=merit.__getitem__, reverse=True)[:MOST_COMPARED])
     compared = [group for group in groups if group.name in best]
-    tables = [summary, _comparisons(compared), _margins(groups), _runs(groups)]
+    tables = [
+        summary,
+        _comparisons(compared),
+        _differences(groups),
+        _margins(groups),
+        _runs(groups),
+    ]
     return Section(environment, compared, threshold, tables)
 
 
@@ -76,16 +83,19 @@ def _first_reached(seed: Seed, threshold: float | None, column: int) -> float | 
 def _summary(groups: Sequence[Group], threshold: float | None) -> Table:
     rows = []
     for group in groups:
-        returns = _returns(group)
+        returns, counted = (
+            _returns(group),
+            [seed for seed in group.seeds if seed.status != REPEATED],
+        )
         estimate = interquartile_mean(np.array(returns)) if returns else (None, None, None)
         others = Counter(seed.status for seed in group.seeds if seed.final_return is None)
         steps, seconds = (
-            [_first_reached(seed, threshold, column) for seed in group.seeds] for column in (0, 1)
+            [_first_reached(seed, threshold, column) for seed in counted] for column in (0, 1)
         )
         row: dict[str, Cell] = {
             "group": group.name,
             "not_finished": ", ".join(f"{count} {status}" for status, count in others.items()),
-            "seeds": len(group.seeds),
+            "seeds": len(counted),
             "finished": len(returns),
         }
         for key, value in zip(("iqm", "iqm_low", "iqm_high"), estimate, strict=True):
@@ -97,7 +107,7 @@ def _summary(groups: Sequence[Group], threshold: float | None) -> Table:
         rows.append(row)
     columns = {
         "group": "Group",
-        "not_finished": "Not finished",
+        "not_finished": "Left out",
         "seeds": "Seeds",
         "finished": "Finished",
         "iqm": "IQM",
@@ -133,11 +143,29 @@ def _comparisons(groups: Sequence[Group]) -> Table:
     return Table("comparisons", "Which is better", note, columns, rows)
 
 
+def _differences(groups: Sequence[Group]) -> Table:
+    rows: list[dict[str, Cell]] = [
+        {
+            "group": group.name,
+            "settings": ", ".join(
+                f"{key}={spell(x)}" for key, x in group.other_differences.items()
+            ),
+        }
+        for group in groups
+        if group.other_differences
+    ]
+    note = "The groups also differ in these settings, which their names leave out."
+    return Table(
+        "differences", "Other differences", note, {"group": "Group", "settings": "Settings"}, rows
+    )
+
+
 def _margins(groups: Sequence[Group]) -> Table:
     rows: list[dict[str, Cell]] = [
         {
             "group": group.name,
             "seed": seed.seed,
+            "overrides": " ".join(seed.margin.overrides),
             **{key: seed.margin.axes[key].verdict for key in (OBS_LAG, ACTION_LAG)},
         }
         for group in groups
@@ -148,6 +176,7 @@ def _margins(groups: Sequence[Group]) -> Table:
         "group": "Group",
         OBS_LAG: "Observation lag",
         ACTION_LAG: "Action lag",
+        "overrides": "Measured with",
         "seed": "Seed",
     }
     return Table(

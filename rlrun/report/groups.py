@@ -10,7 +10,7 @@ import numpy as np
 from rlrun.config.keys import flatten, is_under, spell
 from rlrun.config.schema import MACHINE_KEYS, NEUTRAL_KEYS
 from rlrun.errors import UsageError
-from rlrun.launch.jobs import unstarted_jobs
+from rlrun.launch.jobs import JOURNAL, unstarted_jobs
 from rlrun.margin.result import Margin, read_margin
 from rlrun.runs.folder import Run, find_runs
 
@@ -24,6 +24,7 @@ _NAMING_ORDER = (
     "env",
     "randomize",
 )
+REPEATED = "repeated"
 _ENV_KEYS = ("env.name", "env.id", "env.target")
 
 
@@ -32,7 +33,7 @@ class Seed:
     path: str
     seed: int | None
     settings: dict[str, Any]
-    status: str  # finished, interrupted, failed, unfinished, not started or unreadable
+    status: str  # finished, interrupted, failed, unfinished, not started, repeated or unreadable
     problem: str = ""
     steps: int = 0
     final_return: float | None = None
@@ -45,6 +46,7 @@ class Seed:
 class Group:
     name: str
     seeds: list[Seed]
+    other_differences: dict[str, Any]  # from the other groups, beyond those in the name
 
     @property
     def finished(self) -> list[Seed]:
@@ -57,6 +59,9 @@ def read_seeds(folders: Sequence[Path]) -> list[Seed]:
         runs, waiting = find_runs(folder), unstarted_jobs(folder)
         if not runs and not waiting:
             Run.open(folder)  # raises, with the reason
+        # A search picks the luckiest of its trials, so only its fresh seeds are fair to count.
+        trials = {journal.parent / "trials" for journal in folder.rglob(JOURNAL)}
+        runs = [run for run in runs if run.path.parent not in trials]
         seeds |= {run.path.resolve(): _read(run) for run in runs}
         for job in waiting:
             assert job.config is not None
@@ -83,6 +88,8 @@ def _grouped(seeds: Sequence[Seed]) -> list[Group]:
         members.setdefault(spell(dict(sorted(seed.settings.items()))), []).append(seed)
     variants = [same[0].settings for same in members.values()]
     keys = _telling_keys(variants) or ["algo.name"]
+    every_key = {key for variant in variants for key in variant}
+    varied = {key for key in every_key if len({spell(each.get(key)) for each in variants}) > 1}
     groups = [
         Group(
             ", ".join(
@@ -91,13 +98,25 @@ def _grouped(seeds: Sequence[Seed]) -> list[Group]:
                 if key in settings
             )
             or "others",
-            sorted(same, key=lambda seed: (seed.seed or 0, seed.path)),
+            _each_seed_once(same),
+            {key: value for key, value in settings.items() if key in varied and key not in keys},
         )
         for settings, same in zip(variants, members.values(), strict=True)
     ]
     return sorted(
         groups, key=lambda group: [_sortable(group.seeds[0].settings.get(key)) for key in keys]
     )
+
+
+def _each_seed_once(seeds: Sequence[Seed]) -> list[Seed]:
+    """A second run of a seed is no new evidence. It stays in the list, without its results."""
+    ordered = sorted(seeds, key=lambda seed: (seed.seed or 0, seed.final_return is None, seed.path))
+    return [
+        Seed(seed.path, seed.seed, seed.settings, REPEATED)
+        if index and seed.seed is not None and seed.seed == ordered[index - 1].seed
+        else seed
+        for index, seed in enumerate(ordered)
+    ]
 
 
 def _telling_keys(variants: Sequence[dict[str, Any]]) -> list[str]:
@@ -134,7 +153,6 @@ def _read(run: Run) -> Seed:
         recorded, summary = run.config_values, run.summary
         extended = {key: recorded.get(key) for key in ("steps", "stop_at_return")}
         settings = _settings(run.meta.get("requested", recorded) | extended)
-        margin = read_margin(run.path)
     except UsageError as error:
         return Seed(str(run), None, {}, "unreadable", str(error))
     rows = [row for row in run.metrics if "eval/return" in row]
@@ -149,5 +167,5 @@ def _read(run: Run) -> Seed:
         curve=np.array([[row["step"], row["seconds"], row["eval/return"]] for row in rows]).reshape(
             -1, 3
         ),
-        margin=margin,
+        margin=read_margin(run.path, summary.get("best_step")),
     )

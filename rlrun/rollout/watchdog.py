@@ -30,8 +30,8 @@ class Watchdog:
         self._is_sound = torch.ones(size, dtype=torch.bool)
         self._sound_steps = torch.zeros(size, dtype=torch.int32)
         self._steps_before = 0
-        # NumPy answers in a fraction of the time, which counts when `check` follows every step.
-        self._verdict = self._is_sound.numpy() if self._is_sound.is_cpu else self._is_sound
+        # A look at the bytes takes a fraction of the time, which counts after every host step.
+        self._flags = self._is_sound.numpy() if self._is_sound.is_cpu else None
 
     def restart(self, steps_before: int = 0) -> None:
         self._steps_before = steps_before
@@ -52,7 +52,7 @@ class Watchdog:
 
     def check(self) -> None:
         """Raise if anything since the restart was not finite."""
-        if self._verdict.all():
+        if self._is_sound.all() if self._flags is None else 0 not in self._flags.tobytes():
             return
         env = int(self._sound_steps.masked_fill(self._is_sound, 2**31 - 1).argmin())
         step = self._steps_before + int(self._sound_steps[env]) + 1

@@ -74,6 +74,8 @@ class Checkpoints:
         for path in self._resumable():
             try:
                 checkpoint = read_checkpoint(path)
+                if "ranks" not in checkpoint:
+                    raise UsageError(f"{path} holds only a policy.")
             except NewerFormat:
                 raise
             except UsageError as error:
@@ -138,7 +140,12 @@ def load_checkpoint(
             raise UsageError(f"The checkpoint {which} must be best, last, or a file that exists.")
         return _load(path)
     if which == BEST and checkpoints.best.exists():
-        return _load(checkpoints.best)
+        try:
+            return _load(checkpoints.best)
+        except UsageError as error:
+            if isinstance(error, NewerFormat) or not checkpoints.last.exists():
+                raise
+            note(f"{error} Taking the copy of the best policy that {checkpoints.last.name} holds.")
     newest = checkpoints.newest_sound(note)
     if newest is None:
         raise UsageError(f"{source} has no checkpoint yet. `rlrun resume` continues the run.")

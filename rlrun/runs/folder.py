@@ -67,8 +67,10 @@ class Run:
 
     @property
     def summary(self) -> dict[str, Any]:
-        """How the run ended. Empty while it runs, and after it was killed."""
-        return self._read(SUMMARY, json.loads) if (self.path / SUMMARY).exists() else {}
+        """How the run ended. Empty while it runs, after a kill, or if a resume must rewrite it."""
+        with contextlib.suppress(UsageError):
+            return self._read(SUMMARY, json.loads)
+        return {}
 
     @property
     def is_finished(self) -> bool:

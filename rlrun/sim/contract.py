@@ -21,6 +21,7 @@ class Spec:
     actions: Space
     dt: float | None = None  # seconds per step
     max_steps: int | None = None  # the time limit, where one is known
+    frames_per_second: float | None = None  # for videos, where there is no dt
     critic_width: int = 0  # of the frame's `critic` vector
     parameters: tuple[str, ...] = ()  # the physical parameters that can be randomized
 

@@ -31,6 +31,7 @@ class Exchange:
         self.seeds = self._array("int64")
         self.episodes = self._array("int64")
         self.ages = self._array("int64")  # steps into the episode
+        self.returns = self._array("float64")  # of the episode so far, to check a replay by
 
     def episode_seed(self, env: int) -> int:
         """Every episode has its own seed, so it can be replayed. Some simulators take 31 bits."""

@@ -37,7 +37,7 @@ class GymEnv(HostEnv):
             exchange = Exchange(spec.observations, spec.actions, batch.size)
             self._group = GymGroup(setup, range(batch.size), exchange)
         super().__init__(spec, batch, exchange)
-        self._played: deque[list[np.ndarray]] = deque(maxlen=LONGEST_REPLAY)
+        self._played: deque[list[bytes]] = deque(maxlen=LONGEST_REPLAY)
         self._lost: str | None = None
 
     def start_episodes(self) -> None:
@@ -46,7 +46,7 @@ class GymEnv(HostEnv):
 
     def step_active(self) -> None:
         if self.batch.autoreset:
-            self._played.append([leaf.copy() for leaf in self.exchange.actions])
+            self._played.append([leaf.tobytes() for leaf in self.exchange.actions])
             if len(self._played) % 256 == 0:
                 self._forget_finished_episodes(keep=1)
         self._group.step()
@@ -66,11 +66,13 @@ class GymEnv(HostEnv):
         self._forget_finished_episodes()
         exchange = self.exchange
         played = [
-            np.array([step[index] for step in self._played], leaf.dtype).reshape(-1, *leaf.shape)
+            np.frombuffer(b"".join(step[index] for step in self._played), leaf.dtype).reshape(
+                -1, *leaf.shape
+            )
             for index, leaf in enumerate(exchange.actions)
         ]
         arrays = {
-            "counters": [exchange.seeds, exchange.episodes, exchange.ages],
+            "counters": [exchange.seeds, exchange.episodes, exchange.ages, exchange.returns],
             "observations": exchange.observations,
             "actions": played,
         }
@@ -89,7 +91,7 @@ class GymEnv(HostEnv):
         self, counters: list[np.ndarray], observations: list[np.ndarray], actions: list[np.ndarray]
     ) -> str | None:
         exchange = self.exchange
-        present = (exchange.seeds, exchange.episodes, exchange.ages)
+        present = (exchange.seeds, exchange.episodes, exchange.ages, exchange.returns)
         for array, saved in zip(present, counters, strict=True):
             array[:] = saved
         exchange.active[:] = True
@@ -99,7 +101,9 @@ class GymEnv(HostEnv):
             self._group.replay(actions)
         except RunError as error:
             return f"replaying its episodes failed ({error})"
-        self._played.extend(map(list, zip(*actions, strict=True)))
+        self._played.extend(
+            [leaf.tobytes() for leaf in step] for step in zip(*actions, strict=True)
+        )
         pairs = zip((*present, *exchange.observations), (*counters, *observations), strict=True)
         if not all(np.array_equal(replayed, saved) for replayed, saved in pairs):
             return "the environment did not repeat its episodes from their seeds and actions"

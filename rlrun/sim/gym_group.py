@@ -18,7 +18,7 @@ from gymnasium.envs.registration import EnvSpec
 from rlrun.errors import RunError, describe
 from rlrun.sim.exchange import Exchange
 from rlrun.sim.physics import Randomizer
-from rlrun.spaces import Space, fit_to_leaf
+from rlrun.spaces import Space
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,11 @@ class GymGroup:
         self._for_each(self._envs, self._reset, "a reset")
 
     def step(self) -> None:
-        active = self._exchange.active
-        self._for_each([env for env in self._envs if active[env]], self._step, "a step")
+        envs = self._envs
+        active = (
+            envs if self._setup.autoreset else [env for env in envs if self._exchange.active[env]]
+        )
+        self._for_each(active, self._step, "a step")
 
     def replay(self, actions: Sequence[np.ndarray]) -> None:
         """Play each env's episode again, from [steps, envs, ...] actions that run up to now."""
@@ -117,27 +120,24 @@ class GymGroup:
             self._randomizer.apply(env, seed, functools.partial(getattr, physics.model))
             mujoco.mj_setConst(physics.model, physics.data)
         observation, _ = self._envs[env].reset(seed=seed)
-        self._exchange.ages[env] = 0
-        self._write(self._exchange.observations, env, observation)
+        self._exchange.ages[env] = self._exchange.returns[env] = 0
+        self._setup.observations.write_row(self._exchange.observations, env, observation)
 
     def _step(self, env: int, actions: Sequence[np.ndarray] | None = None) -> None:
         exchange = self._exchange
-        action = self._setup.actions.as_sample([leaf[env] for leaf in actions or exchange.actions])
+        action = self._setup.actions.row_as_sample(actions or exchange.actions, env)
         observation, reward, terminated, truncated, _ = self._envs[env].step(action)
-        exchange.rewards[env] = reward.item() if isinstance(reward, np.ndarray) else float(reward)
+        reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
+        exchange.rewards[env] = reward
+        exchange.returns[env] += reward
         exchange.terminated[env] = terminated = bool(terminated)
         exchange.truncated[env] = truncated = bool(truncated)
         exchange.ages[env] += 1
-        self._write(exchange.observations, env, observation)
+        self._setup.observations.write_row(exchange.observations, env, observation)
         if terminated or truncated:
-            self._write(exchange.finals, env, observation)
+            self._setup.observations.write_row(exchange.finals, env, observation)
             if self._setup.autoreset:
                 exchange.episodes[env] += 1
                 self._reset(env)
             else:
                 exchange.active[env] = False
-
-    def _write(self, arrays: list[np.ndarray], env: int, observation: Any) -> None:
-        space = self._setup.observations
-        for array, leaf, part in zip(arrays, space.leaves, space.split(observation), strict=True):
-            array[env] = fit_to_leaf(leaf, part)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import importlib
+import numbers
 import sys
 import time
 from functools import cached_property
@@ -12,6 +13,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from rlrun.config.env import GymConfig
+from rlrun.config.keys import spell
 from rlrun.errors import UsageError, describe
 from rlrun.imports import import_object, require, search_current_folder
 from rlrun.sim.contract import Spec
@@ -40,17 +42,19 @@ class GymSource:
         ]
         try:
             self.factory = GymFactory(*_find(config.id), config.kwargs, tuple(wrappers))
-            env = self.factory()
+            with contextlib.closing(self.factory()) as env:
+                self.spec = _describe(env, config)
+                self._can_render = "rgb_array" in env.unwrapped.metadata.get("render_modes", ())
         except UsageError:
             raise
         except Exception as error:
-            given = f" with env.kwargs={config.kwargs}" if config.kwargs else ""
+            options = [name for name in ("kwargs", "wrappers") if getattr(config, name)]
+            given = "".join(
+                f" with env.{name}={spell(config.model_dump()[name])}" for name in options
+            )
             raise UsageError(
                 f"env.id={config.id} cannot be made{given}: {describe(error)}"
             ) from error
-        with contextlib.closing(env):
-            self.spec = _describe(env, config)
-            self._can_render = "rgb_array" in env.unwrapped.metadata.get("render_modes", ())
 
     def rendering_factory(self) -> GymFactory:
         kwargs = self.config.kwargs | ({"render_mode": "rgb_array"} if self._can_render else {})
@@ -87,15 +91,37 @@ def _find(name: str) -> tuple[str, EnvSpec]:
 def _describe(env: gymnasium.Env[Any, Any], config: GymConfig) -> Spec:
     if isinstance(env.unwrapped, gymnasium.vector.VectorEnv):
         raise UsageError(f"env.id={config.id} is a vector env. Register the single one instead.")
-    own_dt = getattr(env.unwrapped, "dt", None)
     mujoco, model = sys.modules.get("mujoco"), getattr(env.unwrapped, "model", None)
     return Spec(
         Space.of(env.observation_space, "observation"),
         Space.of(env.action_space, "action"),
-        dt=config.dt or (float(own_dt) if isinstance(own_dt, int | float) and own_dt > 0 else None),
+        dt=config.dt or _control_period(env, bool(config.wrappers)),
         max_steps=_time_limit(env),
+        frames_per_second=env.metadata.get("render_fps"),
         parameters=parameters_of(model) if mujoco and isinstance(model, mujoco.MjModel) else (),
     )
+
+
+def _control_period(env: gymnasium.Env[Any, Any], is_wrapped: bool) -> float | None:
+    """A wrapper's own `dt`, or else the env's times the steps that one action is repeated for."""
+    dt, inner = env.get_wrapper_attr("dt") if env.has_wrapper_attr("dt") else None, env.unwrapped
+    if not isinstance(dt, numbers.Real) or dt <= 0:
+        return None
+    # Through its digits, or a float32 0.02 would make 40 ms a little more than two steps.
+    period = float(str(dt))
+    if not is_wrapped or dt != getattr(inner, "dt", None):
+        return period
+    env.reset(seed=0)
+    step, calls = inner.step, []
+
+    def counted_step(action: Any) -> Any:
+        calls.append(action)
+        return step(action)
+
+    vars(inner)["step"] = counted_step  # this env is thrown away afterwards
+    env.action_space.seed(0)
+    env.step(env.action_space.sample())
+    return period * len(calls) or None
 
 
 def _time_limit(env: Any) -> int | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 
 from rlrun.config.env import EnvConfig, GymConfig, MujocoConfig, TaskConfig
+from rlrun.engine import NotRecordable, record
 from rlrun.imports import require
 from rlrun.sim.contract import Batch, Env, Spec
 
@@ -17,6 +18,7 @@ _TRIAL_BATCH = 7
 class Simulator(NamedTuple):
     spec: Spec
     make: Callable[[Batch], Env]
+    impurity: str | None = None  # what keeps a torch task from being compiled, if anything does
 
 
 def open_simulator(config: EnvConfig) -> Simulator:
@@ -42,7 +44,16 @@ def _open_task(config: TaskConfig) -> Simulator:
         return TaskEnv(load_task(config), batch, config.dt)
 
     trial = make(Batch(_TRIAL_BATCH, torch.device("cpu")))
-    trial.receive(Noise(_TRIAL_BATCH, 1, torch.device("cpu")))
+    noise = Noise(_TRIAL_BATCH, 1, torch.device("cpu"))
+
+    def step() -> None:
+        trial.receive(noise)
+
+    try:
+        with torch.no_grad():
+            record(step)
+    except NotRecordable as error:
+        return Simulator(trial.spec, make, str(error))
     return Simulator(trial.spec, make)
 
 

@@ -115,9 +115,10 @@ class TaskEnv(Env):
     def _step(self, before: State, noise: Noise) -> tuple[State, Tensor, Tensor]:
         action = self._commands.space.join(self._commands.decode(self._command))
         given = _own(before)
-        after, reward, terminated = self._task_with(before).step(
-            given, action, Random(noise, "step")
-        )
+        result = self._task_with(before).step(given, action, Random(noise, "step"))
+        if not (isinstance(result, tuple) and len(result) == 3 and isinstance(result[0], Mapping)):
+            raise UsageError(f"{self._name('step')} must return (state, reward, terminated).")
+        after, reward, terminated = result
         if after.keys() != given.keys():
             raise UsageError(
                 f"{self._name('step')} returns the state keys {sorted(after)}, "
@@ -136,7 +137,11 @@ class TaskEnv(Env):
 
     def _observe(self, state: State) -> Frame:
         task, space = self._task_with(state), self._frames.space
-        parts = space.split(task.observe(_own(state)))
+        observation = task.observe(_own(state))
+        try:
+            parts = space.split(observation)
+        except ValueError as error:
+            raise UsageError(f"In {self._name('observe')}, {error}.") from None
         for leaf, part in zip(space.leaves, parts, strict=True):
             self._check(part, "observe", f"'{leaf.name}'" if leaf.path else "a batch", leaf.shape)
         frame = self._frames.encode(parts)

@@ -55,7 +55,7 @@ def restore(
             f"The checkpoint no longer fits the environment, whose code must have changed. {error}"
         ) from error
     if reason := algorithm.env.lost_state():
-        note(f"The episodes in progress start again, since {reason}. All else goes on as it was.")
+        note(f"The episodes in progress start again, since {reason}. The rest is not bit for bit.")
         algorithm.restart_episodes(progress.iterations)
     return progress
 
@@ -77,7 +77,6 @@ def start_engine(algorithm: Algorithm, config: Config, insists: bool, reporter: 
     except (NotRecordable, CompileError) as error:
         problem = f"The step cannot be compiled: {error}."
         if insists:
-            kind = UsageError if isinstance(error, NotRecordable) else RunError
-            raise kind(f"{problem} compile=false trains without compiling.") from error
+            raise RunError(f"{problem} compile=false trains without compiling.") from error
         reporter.note(f"{problem} This run trains eagerly, which is slower.")
         return "eager"

@@ -22,10 +22,11 @@ RESUME_KEYS = ("steps", "stop_at_return", *MACHINE_KEYS, *NEUTRAL_KEYS)
 
 def differences(run: Run, requested: Config) -> list[str]:
     """The keys in which a `train` command is not the one that made this run, nor its config."""
-    ours = requested.plain()
+    ours, first, now = requested.plain(), run.meta.get("requested", {}), run.config_values
+    extended = first | {key: now.get(key) for key in ("steps", "stop_at_return")}
     from_each = (
         [key for key in differing_keys(theirs, ours) if not is_under(key, NEUTRAL_KEYS)]
-        for theirs in (run.meta.get("requested", {}), run.config_values)
+        for theirs in (first, extended, now)
     )
     return min(from_each, key=len)
 

@@ -13,11 +13,11 @@ from rlrun.config.parse import changed
 from rlrun.config.schema import Config
 from rlrun.config.section import settled
 from rlrun.engine import configure_cpu
-from rlrun.errors import RlrunError, RunError, describe
+from rlrun.errors import RlrunError, RunError, UsageError, describe
 from rlrun.evaluation import Evaluator
 from rlrun.policy import Policy
 from rlrun.reporter import Reporter
-from rlrun.runs.checkpoints import Checkpoints, Loaded
+from rlrun.runs.checkpoints import LAST, Checkpoints, Loaded
 from rlrun.runs.folder import Run
 from rlrun.runs.meta import describe_process
 from rlrun.signals import StopRequest, handling_signals, stop_at_once
@@ -26,7 +26,7 @@ from rlrun.training.assembly import build_algorithm, restore, start_engine
 from rlrun.training.loop import Loop, is_complete
 from rlrun.training.plan import Plan, Resources, make_plan
 from rlrun.training.progress import Progress
-from rlrun.training.recorder import Recorder
+from rlrun.training.recorder import Recorder, explaining_disk_errors
 from rlrun.video import film_as_gif
 
 
@@ -77,7 +77,8 @@ class _Job:
         meta = describe_process(self._resources.device(plan.config.device))
         meta["requested"] = requested.plain()
         if self._team.leads:
-            self._run.write_config(plan.config, meta)
+            with explaining_disk_errors(self._run):
+                self._run.write_config(plan.config, meta)
         self._train(plan, meta, None, insists_on_compiling=requested.compile is True)
 
     def go_on(self, changes: Mapping[str, Any]) -> None:
@@ -90,8 +91,18 @@ class _Job:
             and run.is_finished
             and is_complete(config, Progress(**checkpoint["progress"]))
         ):
-            note(f"{run} is finished. `rlrun resume` with a larger steps=N trains it further.")
+            more = (
+                "a larger steps=N"
+                if config.stop_at_return is None
+                else "steps=N stop_at_return=null"
+            )
+            note(f"{run} is finished. `rlrun resume` with {more} trains it further.")
             return
+        if checkpoint is None and run.is_finished:
+            raise UsageError(
+                f"{run} is finished, but its {LAST}.pt is gone, and a resume would restart it at "
+                "step 0. For a new run that starts from its policy, use: rlrun train init_from=RUN"
+            )
         plan = make_plan(config, self._resources, note, is_started=checkpoint is not None)
         if checkpoint:
             note(f"Resuming from step {checkpoint['step']:,}.")
@@ -124,12 +135,13 @@ class _Job:
         episodes, cores = settled(config.eval.episodes), self._resources.cores
         evaluator = Evaluator(algorithm.policy, plan.simulator, [config], episodes, cores)
         stack.callback(evaluator.close)
-        with stop.listening(), self._reporting_disk_errors():
-            self._run.clear_summary()
-            self._run.write_config(config, meta)
-            if start:
-                self._checkpoints.go_on_from(start)
-            recorder = Recorder(self._run, self._checkpoints, config, progress, engine)
+        with stop.listening():
+            with explaining_disk_errors(self._run):
+                self._run.clear_summary()
+                self._run.write_config(config, meta)
+                if start:
+                    self._checkpoints.go_on_from(start)
+                recorder = Recorder(self._run, self._checkpoints, config, progress, engine)
             with contextlib.closing(recorder), self._summarizing_failure(recorder):
                 Loop(config, algorithm, progress, team, evaluator, recorder, reporter).run(stop)
                 with stop.abandonable():
@@ -145,7 +157,7 @@ class _Job:
         except RlrunError as error:
             self._reporter.note(f"There is no clip for TensorBoard. {error}")
         else:
-            recorder.metrics.events.add_animation(step, "eval/video", gif)
+            recorder.add_clip(step, gif)
 
     @contextlib.contextmanager
     def _summarizing_failure(self, recorder: Recorder) -> Iterator[None]:
@@ -159,19 +171,9 @@ class _Job:
             )
             raise
         except Exception as error:
-            with contextlib.suppress(OSError):  # the first failure is the one to report
+            with contextlib.suppress(RunError):  # the first failure is the one to report
                 recorder.summarize("failed", error=describe(error))
             raise
-
-    @contextlib.contextmanager
-    def _reporting_disk_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise RunError(
-                f"Cannot write to {self._run}: {error.strerror or error}. Its earlier checkpoints "
-                "are intact, and `rlrun resume` goes on from the last."
-            ) from error
 
 
 def _score_best(algorithm: Algorithm, progress: Progress, evaluator: Evaluator) -> dict[str, float]:

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map_only
 from rlrun.algos.contract import Algorithm
 from rlrun.config.schema import Config
 from rlrun.config.section import settled
-from rlrun.errors import Stopped
+from rlrun.errors import RunError, Stopped
 from rlrun.evaluation import Evaluator
 from rlrun.reporter import Reporter, Status
 from rlrun.runs.checkpoints import Checkpoint
@@ -48,7 +48,7 @@ class Loop:
                 self._keep_state(stop)
         except BaseException:
             if self.recorder and self._unsaved:
-                with contextlib.suppress(OSError):  # the first failure is the one to report
+                with contextlib.suppress(RunError):  # the first failure is the one to report
                     self.recorder.save(self._unsaved)
             raise
 

@@ -20,7 +20,7 @@ from rlrun.config.section import AUTO
 from rlrun.engine import compiler_identity
 from rlrun.errors import UsageError
 from rlrun.evaluation import check_policy_fits
-from rlrun.latency.history import needed_history
+from rlrun.latency.history import longest_lag, needed_history
 from rlrun.machine import usable_cores, usable_memory
 from rlrun.policy import Policy
 from rlrun.runs.checkpoints import load_checkpoint
@@ -96,7 +96,13 @@ def make_plan(
     config = _settle(config, {"device": _faster_device(config, policy, workload, resources)})
     device = resources.device(config.device)
     if fits_here:
-        _check_memory(config, workload, device)
+        # A delay line is copied twice in a step.
+        delayed = (
+            3 * longest_lag(config.latency, spec) * (policy.frames.nbytes + 4 * policy.head.width)
+        )
+        _check_memory(config, workload.bytes + workload.envs * delayed, device)
+    if simulator.impurity:
+        config = _without_compiling(config, simulator.impurity, note)
     config = _settle(config, {"compile": _should_compile(config, policy, workload, device, note)})
     threads = _useful_threads(config, policy, workload, resources.cores, device)
     return Plan(_settle(config, {"threads": threads}), simulator, initial)
@@ -168,6 +174,14 @@ def _useful_threads(
     return max(1, min(cores, max(work // _WORK_PER_THREAD, workload.envs // _ENVS_PER_THREAD)))
 
 
+def _without_compiling(config: Config, impurity: str, note: Callable[[str], None]) -> Config:
+    problem = f"The task cannot be compiled: {impurity}."
+    if config.compile is True:
+        raise UsageError(f"{problem} compile=false trains without compiling.")
+    note(f"{problem} It trains eagerly, and may not repeat or resume exactly.")
+    return _settle(config, {"compile": False})
+
+
 def _should_compile(
     config: Config,
     policy: Policy,
@@ -191,13 +205,13 @@ def _should_compile(
     return bool(is_wanted)
 
 
-def _check_memory(config: Config, workload: Workload, device: torch.device) -> None:
+def _check_memory(config: Config, needed: float, device: torch.device) -> None:
     is_gpu = device.type == "cuda"
     there_is = torch.cuda.get_device_properties(device).total_memory if is_gpu else usable_memory()
-    if workload.bytes > there_is:
+    if needed > there_is:
         sizes = {"ppo": "algo.num_envs or algo.rollout_steps", "ars": "algo.directions"}
         raise UsageError(
-            f"This config needs about {workload.bytes / 1e9:,.1f} GB of memory, and "
+            f"This config needs about {needed / 1e9:,.1f} GB of memory, and "
             f"{'the GPU' if is_gpu else 'this machine'} has {there_is / 1e9:,.1f} GB. "
             f"Lower {sizes[config.algo.name]}, or the size of the policy."
         )

@@ -1,12 +1,26 @@
 """Writes a run's metrics, checkpoints and summary in an order that survives a kill."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from rlrun.config.schema import Config
+from rlrun.errors import RunError
 from rlrun.runs.checkpoints import Checkpoint, Checkpoints
 from rlrun.runs.folder import Run
 from rlrun.runs.metrics import MetricsLog
 from rlrun.training.progress import Progress
+
+
+@contextlib.contextmanager
+def explaining_disk_errors(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"Cannot write to {run}: {error.strerror or error}. Its earlier checkpoints are "
+            "intact, and `rlrun resume` goes on from the last."
+        ) from error
 
 
 class Recorder:
@@ -17,40 +31,46 @@ class Recorder:
     ) -> None:
         self._run, self._checkpoints, self._config, self._engine = run, checkpoints, config, engine
         self.saved = Progress(**vars(progress))
-        self.metrics = MetricsLog(run, config.plain(), progress.steps)
+        self._metrics = MetricsLog(run, config.plain(), progress.steps)
         self._written_best = progress.best
         if progress.best:
             checkpoints.save_best(progress.best)
 
     def log(self, progress: Progress, scalars: dict[str, float]) -> None:
-        self.metrics.add(progress.steps, progress.seconds, scalars)
-        if progress.best is not None and progress.best is not self._written_best:
-            self._checkpoints.save_best(progress.best)
-            self._written_best = progress.best
+        with explaining_disk_errors(self._run):
+            self._metrics.add(progress.steps, progress.seconds, scalars)
+            if progress.best is not None and progress.best is not self._written_best:
+                self._checkpoints.save_best(progress.best)
+                self._written_best = progress.best
 
     def save(self, checkpoint: Checkpoint) -> None:
-        self.metrics.sync()
-        self._checkpoints.save_last(checkpoint, self._config.checkpoint.keep)
+        with explaining_disk_errors(self._run):
+            self._metrics.sync()
+            self._checkpoints.save_last(checkpoint, self._config.checkpoint.keep)
         self.saved = Progress(**checkpoint["progress"])
+
+    def add_clip(self, step: int, gif: bytes) -> None:
+        with explaining_disk_errors(self._run):
+            self._metrics.events.add_animation(step, "eval/video", gif)
 
     def summarize(self, status: str, **details: Any) -> None:
         """Describe the run as it is on the disk."""
         saved = self.saved
-        self._run.write_summary(
-            {
-                "status": status,
-                "steps": saved.steps,
-                "return_mean": None,
-                "return_std": None,
-                **details,
-                "best_step": saved.best["step"] if saved.best else None,
-                "best_return": saved.best["eval_return"] if saved.best else None,
-                "seconds": saved.seconds,
-                "train_seconds": saved.train_seconds,
-                "steps_per_second": saved.steps_per_second,
-                "engine": self._engine,
-            }
-        )
+        summary = {
+            "status": status,
+            "steps": saved.steps,
+            "return_mean": None,
+            "return_std": None,
+            **details,
+            "best_step": saved.best["step"] if saved.best else None,
+            "best_return": saved.best["eval_return"] if saved.best else None,
+            "seconds": saved.seconds,
+            "train_seconds": saved.train_seconds,
+            "steps_per_second": saved.steps_per_second,
+            "engine": self._engine,
+        }
+        with explaining_disk_errors(self._run):
+            self._run.write_summary(summary)
 
     def close(self) -> None:
-        self.metrics.close()
+        self._metrics.close()

@@ -11,15 +11,13 @@ from optuna.trial import FrozenTrial, Trial, TrialState
 
 from rlrun.config.schema import Config
 from rlrun.errors import UsageError
-from rlrun.launch.jobs import Job
+from rlrun.launch.jobs import JOURNAL, Job
 from rlrun.launch.pool import Pool
 from rlrun.launch.worker import Outcome
 from rlrun.reporter import Status, SweepReporter
 from rlrun.seeds import derive_seed
 from rlrun.tune.objective import Objective
 from rlrun.tune.space import Space
-
-JOURNAL = "study.log"
 
 _STAGES = 10  # a trial is compared with the others at each tenth of its steps
 
@@ -102,7 +100,10 @@ class Search:
 
     def best_trials(self, count: int) -> list[FrozenTrial]:
         complete = self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-        return sorted(complete, key=lambda trial: self.objective.ranked(trial.value or 0))[:count]
+        distinct: dict[str, FrozenTrial] = {}
+        for trial in sorted(complete, key=lambda trial: self.objective.ranked(trial.value or 0)):
+            distinct.setdefault(repr(trial.params), trial)
+        return list(distinct.values())[:count]
 
     def _ask(self, number: int) -> Trial:
         # Seeded per trial, so that a restarted search does not draw its first trials again.

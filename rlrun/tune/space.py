@@ -27,7 +27,7 @@ class Space:
     distributions: dict[str, BaseDistribution]
 
     def overrides(self, values: dict[str, Any]) -> list[str]:
-        rounded = {key: f"{x:.4g}" if isinstance(x, float) else x for key, x in values.items()}
+        rounded = {key: f"{x:.7g}" if isinstance(x, float) else x for key, x in values.items()}
         return [*self.fixed, *(f"{key}={value}" for key, value in rounded.items())]
 
     def extremes(self) -> list[dict[str, Any]]:

@@ -139,7 +139,8 @@ def test_an_episode_that_never_ends_is_cut_at_the_cap(train):
     "options",
     [
         "",
-        "optim=adamw algo.episodes=3 algo.lipschitz=true algo.sigma=1",
+        "optim=adamw",
+        "algo.episodes=3 algo.lipschitz=true algo.sigma=1 optim.lr=0.3",
         "optim=lamb",
         "policy=mlp policy.hidden=[8] schedule=cosine",
         "algo.lipschitz=true algo.sigma=1 optim.lr=0.1",

@@ -111,7 +111,7 @@ def test_the_kl_stop_leaves_the_rest_of_an_update_undone():
         "algo.target_kl=1e-6 optim.lr=0.01 schedule=constant algo.minibatches=4"
     ) as ppo:
         ppo.iterate(0, 0)
-        assert ppo.updater.optimizer.moments.tensors["updates"] == 1
+        assert ppo.updater.optimizer.moments.tensors["mean_of_one"] == pytest.approx(1 - 0.9**1)
 
 
 def test_reward_scaling_makes_the_reward_unit_irrelevant():

@@ -129,3 +129,16 @@ def test_a_time_that_is_a_whole_number_of_steps_is_exactly_that(steps, milliseco
 @pytest.mark.parametrize("text", ["20..60ms", "20ms..60ms", "0.02..0.06s", "20 .. 60 ms"])
 def test_ranges_of_time_as_people_write_them(text):
     assert in_steps("lag", text, 0.02) == (1, 3, False)
+
+
+def test_a_choice_on_the_command_line_replaces_the_files():
+    write("mine/own.yaml", "optim: {name: lamb, lr: 0.5}\nenv: {name: cartpole}\n")
+    assert shown("-cd mine -cn own optim=lamb")["optim"]["lr"] == 0.5
+    assert shown("-cd mine -cn own optim=adamw env=pendulum") == shown("env=pendulum")
+    write("mine/own.yaml", "env: {name: cartpol}\n")
+    assert "Did you mean env=cartpole" in cli("train -cd mine -cn own").err
+
+
+@pytest.mark.parametrize("path", ["été 2027/run", "sweep/optim=lamb"])
+def test_paths_need_no_second_quotes(path):
+    assert shown(f"'init_from={path}'")["init_from"] == path

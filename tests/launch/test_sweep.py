@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from harness import TINY, assert_same_run, finish, folder_contents, shell, start, task, wait_until
-from rlrun.launch.jobs import folder_name
+from rlrun.launch.jobs import Manifest, folder_name, jobs_to_resume
 from rlrun.runs.folder import Run, find_runs
 
 SWEEP = f"train {TINY['ppo']} -m hydra.sweep.dir=sweep"
@@ -67,3 +67,13 @@ def test_folder_names_stay_inside_the_sweep_and_apart():
     settings = ["a=../x", "a=.._x", "a=..:x", "a=" + "x" * 300, "a=" + "x" * 301]
     found = {folder_name([setting]) for setting in settings}
     assert len(found) == 5 and all("/" not in name and len(name) < 200 for name in found)
+
+
+def test_an_extension_outlasts_a_stop_and_later_seeds_can_join_at_the_new_length():
+    assert shell(f"{SWEEP} seed=0,1 steps=64").status == 0
+    # As if `rlrun resume sweep steps=128` had been stopped before its first job.
+    Manifest.read(Path("sweep")).record(jobs_to_resume(Path("sweep"), {"steps": 128}))
+    assert shell("resume sweep").status == 0
+    assert "2 of the 3 jobs are finished" in shell(f"{SWEEP} seed=0,1,2 steps=128").out
+    assert [run.summary["steps"] for run in find_runs(Path("sweep"))] == [128] * 3
+    assert not any(job.has_work for job in jobs_to_resume(Path("sweep"), {"steps": 100}))

@@ -66,3 +66,10 @@ def test_several_runs_of_any_kind_are_drawn_together(train):
     result = cli("margin 'runs/a=$1$' runs/b --episodes 2 --max-lag 2 --out both.svg")
     assert result.status == 0 and result.out.count("Observation lag: ") == 2
     assert all(f">{name}<" in Path("both.svg").read_text() for name in ("runs/a=$1$", "runs/b"))
+
+
+def test_the_training_lag_is_always_on_the_curve(train):
+    (margin,) = cli(f"margin {train('latency.obs.lag=250ms steps=1')} --max-lag 1 --json").json()[
+        "runs"
+    ]
+    assert [point["value"] for point in margin["axes"]["obs_lag"]["points"]] == [0, 1, 2.5]

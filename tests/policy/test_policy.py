@@ -88,13 +88,14 @@ def test_samples_follow_the_distribution():
 
 
 @given(
-    st.sampled_from(["box", "matrix64", "half_open", "integers", "nested"]), st.floats(-1e6, 1e6)
+    st.sampled_from(["box", "matrix64", "pinned", "half_open", "integers", "nested"]),
+    st.floats(-1e6, 1e6),
 )
 def test_any_output_gives_a_member_of_the_action_space(name, output):
     commands = CommandLayout(Space.of(SPACES[name], "action"))
     head = ActionHead(commands)
     parts = commands.decode(head.command(head.mode(torch.full((1, head.width), output))))
-    assert commands.space.as_sample([part[0].numpy() for part in parts]) in SPACES[name]
+    assert commands.space.row_as_sample([part.numpy() for part in parts], 0) in SPACES[name]
 
 
 @pytest.mark.parametrize("name", [name for name in SPACES if name != "text"])
@@ -160,3 +161,25 @@ def test_the_controller_keeps_offsets_and_refuses_bad_observations():
     for wrong, message in (([1, 2, 3], "shape"), ([1, np.nan], "not finite")):
         with pytest.raises(ValueError, match=message):
             controller(wrong)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected"),
+    [
+        (10, np.inf, [10, 11, 12]),
+        (-np.inf, -3, [-5, -4, -3]),
+        (0, 5e6, [0, 2.5e6, 5e6]),
+        (-1e10, 1e10, [-1, 0, 1]),
+    ],
+)
+def test_outputs_around_zero_can_move_any_action(low, high, expected):
+    commands = CommandLayout(Space.of(Box(low, high, (1,)), "action"))
+    assert commands.scale(torch.tensor([[-1.0], [0], [1]])).flatten().tolist() == expected
+
+
+@pytest.mark.parametrize(("name", "value"), [("offset", 0.7), ("image", np.full((12, 10, 3), 300))])
+def test_a_value_that_its_type_would_change_is_refused(name, value):
+    controller = Controller(policy_of(MlpConfig, SPACES[name], SPACES["box"]))
+    assert controller(0 * value) in SPACES["box"]
+    with pytest.raises(ValueError, match="its space is of the type"):
+        controller(value)

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from harness import cli, task, tiny_config
 from rlrun.config.keys import with_values
+from rlrun.launch.jobs import Job, Manifest
 from rlrun.report.statistics import aggregate_curve, interquartile_mean, probability_of_beating
 
 HOSTILE = "<script>document.title='run'</script> $x_1$ & [b]100%"
@@ -45,7 +46,9 @@ def test_groups_their_statistics_and_the_seeds_that_did_not_finish():
     for seed, (final, status) in enumerate([(90, "finished"), (10, "failed"), (10, None)]):
         write_run(f"runs/b{seed}", final, status, seed=seed, latency__obs__lag=4, algo__gamma=0.5)
     write_run("runs/other", 5, env__name="cartpole")
-    Path("runs/sweep.json").write_text(json.dumps({"waiting": tiny_config("seed=9").plain()}))
+    write_run("runs/repeat", 999, seed=0, env__name="cartpole")
+    Path("runs/a0/margin.json").write_text("damaged")
+    Manifest.read(Path("runs")).record([Job(Path("runs/waiting"), tiny_config("seed=9"))])
     cartpole, pole = cli("report runs --threshold 60 --json").json()["environments"]
     plain, lagged = pole["groups"]
     assert (plain["group"], lagged["group"]) == ("latency.obs.lag=0", "latency.obs.lag=4")
@@ -60,8 +63,13 @@ def test_groups_their_statistics_and_the_seeds_that_did_not_finish():
         "1 failed, 1 unfinished",
     )
     assert (lagged["iqm"], lagged["iqm_low"], lagged["steps_to_threshold"]) == (90, None, None)
-    assert pole["comparisons"][0]["probability"] == 0.5 and len(cartpole["runs"]) == 1
-    assert "3 of them did not finish" in Path("runs/report.html").read_text()
+    assert pole["comparisons"][0]["probability"] == 0.5
+    assert [row["settings"] for row in pole["differences"]] == ["algo.gamma=0.99", "algo.gamma=0.5"]
+    assert [(row["status"], row["return"]) for row in cartpole["runs"]] == [
+        ("finished", 5),
+        ("repeated", None),
+    ]
+    assert "4 of them did not finish" in Path("runs/report.html").read_text()
     assert "1 failed, 1 unfinished" in cli("report runs").out
 
 
@@ -105,6 +113,8 @@ def test_measured_margins_are_included(train):
     (section,) = cli(f"report {run} --json").json()["environments"]
     assert section["margins"][0]["action_lag"] == "keeps 90% of its score at 0 steps"
     assert list(run.path.glob("report_files/*margins.svg"))
+    cli(f"resume {run} steps=704")
+    assert cli(f"report {run} --json").json()["environments"][0]["margins"] == []
 
 
 @pytest.mark.slow

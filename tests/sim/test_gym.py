@@ -136,3 +136,9 @@ def test_hung_workers_end_when_their_parent_is_killed():
     assert len(workers) == 4  # two for training and two for evaluation
     wait_until(lambda: not any(w.is_running() and w.status() != "zombie" for w in workers), 20)
     assert set(Path("/dev/shm").glob("*rlrun*")) == before
+
+
+def test_the_control_period_includes_a_wrappers_action_repeat():
+    skip = "{target:gymnasium.wrappers.MaxAndSkipObservation,kwargs:{skip:4}}"
+    with Driver(f"env=gym env.id=Pendulum-v1 env.wrappers=[{skip}]", size=1) as driver:
+        assert driver.env.spec.dt == 0.2

@@ -13,6 +13,7 @@ SPACES = {
     "box": Box(2, 5, (2,)),
     "scalar": Box(-1, 1, ()),
     "matrix64": Box(0.1, 0.3, (2, 3), np.float64),
+    "pinned": Box(0.1, 0.1, (1,), np.float64),
     "half_open": Box(np.float32([0, -np.inf]), np.float32([np.inf, np.inf])),
     "integers": Box(-3, 4, (3,), np.int16),
     "bools": Box(0, 1, (2,), bool),

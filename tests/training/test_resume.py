@@ -227,3 +227,25 @@ def test_a_run_of_format_1_opens_whole(name):
     assert result.status == 0 and "start again" not in result.out
     assert run.summary["steps"] >= 2 * before["steps"]
     assert cli(f"report {run} --json").json()["environments"][0]["groups"][0]["finished"] == 1
+
+
+def test_a_wrapper_with_statistics_of_its_own_is_noticed():
+    env = (
+        "env=gym env.id=CartPole-v1 env.workers=0 env.wrappers=[gymnasium.wrappers:NormalizeReward]"
+    )
+    assert "not bit for bit" in cli(f"resume {train_with_a_stop(env, after=3)}").out
+
+
+def test_a_finished_run_is_never_trained_over(train):
+    run = train()
+    (run.path / "checkpoints/last.pt").unlink()
+    before = folder_contents(run)
+    assert "init_from" in cli(f"resume {run} steps=999").err
+    assert folder_contents(run) == before
+
+
+def test_a_damaged_best_policy_is_taken_from_the_last_checkpoint(train):
+    run = train("eval.every=1")
+    (run.path / "checkpoints/best.pt").write_bytes(b"")
+    result = cli(f"eval {run} --json")
+    assert result.json()["return_mean"] == run.summary["return_mean"] and "damaged" in result.err

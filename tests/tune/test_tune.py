@@ -67,6 +67,7 @@ def test_a_killed_search_goes_on_prunes_and_writes_a_winner_that_trains():
     assert {run.config.seed for run in find_runs(Path("study/finalists"))} == {1_000_000, 1_000_001}
     assert cli("train -cd study -cn best hydra.run.dir=winner").status == 0
     assert Run(Path("winner")).summary["return_mean"] > 0.9
+    assert "repeat its `rlrun tune` command" in cli("resume study").err
     assert "other settings" in shell(f"{line} algo.epochs=1").err
 
 

@@ -13,10 +13,9 @@ from rlrun.algos.ppo.collect import Collector
 from rlrun.algos.ppo.model import LOG_STD, ActorCritic
 from rlrun.algos.ppo.update import DIAGNOSTICS, GRADIENT_NORM, Updater
 from rlrun.config.algo import PpoConfig
-from rlrun.config.combinations import check_minibatches, sequence_steps
+from rlrun.config.combinations import check_minibatches, refuse_if_set, sequence_steps
 from rlrun.config.optim import LambConfig
 from rlrun.config.schema import Config
-from rlrun.errors import UsageError
 from rlrun.noise import seeded_generator
 from rlrun.policy import Policy
 
@@ -45,7 +44,8 @@ class PpoTrainer(Algorithm):
         assert isinstance(algo, PpoConfig)
         check_minibatches(config, algo, ranks)
         if not policy.head.box_width:
-            _refuse_gaussian_options(algo)
+            for key in ("algo.initial_std", "algo.noise_correlation"):
+                refuse_if_set(algo, key, "continuous actions")
         envs = algo.num_envs // ranks
         samples = envs * algo.rollout_steps
         rows = samples // algo.minibatches
@@ -118,11 +118,3 @@ class PpoTrainer(Algorithm):
         if LOG_STD in self.model.views:
             scalars["train/action_std"] = float(self.model.views[LOG_STD].exp().mean())
         return scalars | seconds
-
-
-def _refuse_gaussian_options(algo: PpoConfig) -> None:
-    if algo.noise_correlation:
-        raise UsageError(
-            f"algo.noise_correlation={algo.noise_correlation} has no effect on this environment's "
-            "discrete actions. Set it to 0."
-        )
