@@ -1,13 +1,15 @@
-steps: 400_000
+# With less exploration, some seeds only ever learn to swing up from one side.
+steps: 500_000
 algo:
   name: ppo
-  num_envs: 256
-  rollout_steps: 32
-  epochs: 6
+  num_envs: 512
+  rollout_steps: 16
+  epochs: 4
   minibatches: 8
   gamma: 0.97
-  gae_lambda: 0.9
+  initial_std: 1.0
+  entropy_coef: 0.01
 policy:
   mlp: {activation: relu}
 optim:
-  adamw: {lr: 0.005}
+  adamw: {lr: 0.01}

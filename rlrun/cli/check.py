@@ -9,7 +9,7 @@ from rlrun.cli.common import JsonOption, keeping_stdout_clean, print_json
 from rlrun.terminal.console import say, show_table
 
 if TYPE_CHECKING:
-    from rlrun.checkup import Checkup
+    from rlrun.checkup.check import Checkup
 
 _MOST_ROWS = 30
 
@@ -22,7 +22,7 @@ def check(context: typer.Context, as_json: JsonOption = False) -> None:
 
         config = single_config(Command.parse(context.args))
 
-        from rlrun.checkup import check_env
+        from rlrun.checkup.check import check_env
 
         result = check_env(config)
     spec = result.spec

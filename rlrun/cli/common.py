@@ -1,7 +1,9 @@
 """What the commands share: their options, and how they stop and print."""
 
 import contextlib
+import ctypes
 import json
+import os
 import shlex
 import sys
 from collections.abc import Iterator
@@ -36,8 +38,16 @@ def stoppable() -> Iterator[None]:
 @contextlib.contextmanager
 def keeping_stdout_clean() -> Iterator[None]:
     """What an environment or a library prints must not mix with the command's result."""
-    with stoppable(), contextlib.redirect_stdout(sys.stderr):
-        yield
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)  # C code, such as MuJoCo's, writes to the descriptor
+    try:
+        with stoppable(), contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(original, 1)
+        os.close(original)
 
 
 @contextlib.contextmanager

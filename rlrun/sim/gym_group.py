@@ -3,11 +3,13 @@
 Workers import this module, so it does without torch and they start quickly.
 """
 
+import contextlib
 import copy
 import functools
 import importlib
 import traceback
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -35,10 +37,29 @@ class GymFactory:
             importlib.import_module(self.module)
         gymnasium.registry.setdefault(self.registration.id, self.registration)
         kwargs = {"disable_env_checker": True} | copy.deepcopy(self.kwargs)
-        env = gymnasium.make(self.registration.id, **kwargs)
+        with _quiet_about_own_models(self.registration):
+            env = gymnasium.make(self.registration.id, **kwargs)
         for wrapper, wrapper_kwargs in self.wrappers:
             env = wrapper(env, **wrapper_kwargs)
         return env
+
+
+@contextlib.contextmanager
+def _quiet_about_own_models(registration: EnvSpec) -> Iterator[None]:
+    """MuJoCo would warn of Gymnasium's model files once per env, and in a log file besides."""
+    if not str(registration.entry_point).startswith("gymnasium.envs.mujoco"):
+        yield
+        return
+    import mujoco
+
+    previous = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(
+        lambda text: None if "deprecated" in text else warnings.warn(text, stacklevel=1)
+    )
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(previous)
 
 
 @dataclass(frozen=True)

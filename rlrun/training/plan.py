@@ -14,6 +14,7 @@ from rlrun.algos.contract import Workload
 from rlrun.algos.registry import ALGORITHMS
 from rlrun.config.env import MjlabConfig, TaskConfig
 from rlrun.config.keys import differing_keys, spell
+from rlrun.config.latency import LatencyConfig
 from rlrun.config.parse import changed
 from rlrun.config.schema import Config
 from rlrun.config.section import AUTO
@@ -35,6 +36,7 @@ _LOGGED_ITERATIONS = 1000
 
 # What compiling saves, in seconds, as measured on two cores of a server CPU.
 _SAVED_PER_CALL = 4e-4
+_LATENCY_FACTOR = 1.5
 _SAVED_PER_ACTIVATION = 1e-9
 
 # Multiplications in a step that are worth a thread of their own, and that are worth a GPU.
@@ -191,7 +193,8 @@ def _should_compile(
 ) -> bool:
     if device.type == "cuda":
         return True  # capturing a graph takes a moment
-    saved = workload.calls * _SAVED_PER_CALL
+    has_latency = config.latency != LatencyConfig()
+    saved = workload.calls * _SAVED_PER_CALL * (_LATENCY_FACTOR if has_latency else 1)
     saved += (
         workload.network_rows * policy.activations * _SAVED_PER_ACTIVATION * (not policy.encoders)
     )

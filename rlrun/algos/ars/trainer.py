@@ -66,7 +66,7 @@ class ArsTrainer(Algorithm):
         return Workload(
             envs=envs,
             calls=steps / envs,
-            compile_seconds=14,
+            compile_seconds=17,
             rows_per_call=envs,
             network_rows=steps,
             bytes=20 * weights + envs * (policy.input_bytes + 8 * policy.activations),

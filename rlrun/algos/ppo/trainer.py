@@ -56,7 +56,7 @@ class PpoTrainer(Algorithm):
         return Workload(
             envs=envs,
             calls=iterations * (algo.rollout_steps * _ROLLOUT_CALL + update_calls),
-            compile_seconds=20 + 3 * unrolled,
+            compile_seconds=25 + 3 * unrolled,
             rows_per_call=rows,
             network_rows=iterations * samples * (3 + 6 * algo.epochs),
             # Actor and critic each keep every activation and its gradient.
