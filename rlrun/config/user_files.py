@@ -1,5 +1,6 @@
 """Reads the folder of config files that a user names with `-cd`."""
 
+import re
 from pathlib import Path
 
 import yaml
@@ -11,9 +12,11 @@ from omegaconf import DictConfig, OmegaConf
 from rlrun.config.catalogue import packaged_folder
 from rlrun.errors import UsageError
 
+_PACKAGE_LINE = re.compile(r"^#\s*@package\b.*", re.MULTILINE)
+
 
 class UserFiles(FileConfigSource):
-    """Hydra's own reader misses a `# @package` line behind a byte-order mark."""
+    """Hydra's own reader misses a `# @package` line behind a byte-order mark, a comment or `---`."""
 
     @staticmethod
     def scheme() -> str:
@@ -23,7 +26,7 @@ class UserFiles(FileConfigSource):
         file = Path(self.path, self._normalize_file_name(config_path))
         try:
             text = file.read_text(encoding="utf-8-sig")
-            header = self._get_header_dict(text)
+            header = self._get_header_dict("\n".join(_PACKAGE_LINE.findall(text)))
             is_mapping = isinstance(yaml.safe_load(text), dict | None)
             config = OmegaConf.create(text) if is_mapping else None
         except UnicodeDecodeError:

@@ -12,7 +12,7 @@ from rlrun.config.optim import LambConfig
 from rlrun.config.span import in_steps
 
 EXPERIMENT = (
-    "# @package _global_\n# Für später\nsteps: 1e6\noptim:\n "
+    "---\n# Für später\n# @package _global_\nsteps: 1e6\noptim:\n "
     " lr: 3e-4\nlatency:\n  obs:\n    lag: 1..4\n"
 )
 
