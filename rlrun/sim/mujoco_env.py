@@ -18,10 +18,12 @@ from rlrun.sim.gym_source import GymSource
 from rlrun.sim.host import HostEnv
 from rlrun.sim.physics import Randomizer
 
+_HOPPER_LIMITS = np.array([0.2, *[100] * 9])  # its tilt, then its joints and all speeds
+
 
 def _hopper_stands(qpos: np.ndarray, qvel: np.ndarray) -> Any:
-    is_calm = (np.abs(qpos[:, 2:]) < 100).all(1) & (np.abs(qvel) < 100).all(1)
-    return is_calm & (qpos[:, 1] > 0.7) & (np.abs(qpos[:, 2]) < 0.2)
+    sizes = np.abs(np.concatenate([qpos[:, 2:], qvel], axis=1))
+    return (sizes < _HOPPER_LIMITS).all(1) & (qpos[:, 1] > 0.7)
 
 
 def _walker_stands(qpos: np.ndarray, qvel: np.ndarray) -> Any:
@@ -61,6 +63,9 @@ class MujocoEnv(HostEnv):
             self._model, self._substeps = original.model, original.frame_skip
         self._sims = mujoco.batch.Batch(self._model, batch.size, min(threads, batch.size))
         self._qpos, self._qvel, self._ctrl = map(self._sims.bind, ("qpos", "qvel", "ctrl"))
+        # Copying this row resets an env without waking the thread pool.
+        self._sims.reset(stage=mujoco.mjtStage.mjSTAGE_NONE)
+        self._rest_state = self._sims.state[0].copy()
         self._randomizer = Randomizer(self._model, batch.factors)
         self._all = np.arange(batch.size)
 
@@ -74,7 +79,8 @@ class MujocoEnv(HostEnv):
         start = self._qpos[:, 0].copy()
         self._ctrl[:] = action
         try:
-            self._sims.step(np.flatnonzero(exchange.active), self._substeps)
+            active = None if self.batch.autoreset else exchange.active.nonzero()[0]
+            self._sims.step(active, self._substeps)
         except mujoco.batch.SimulationError as error:
             raise RunError(str(error)) from error
         speed = (self._qpos[:, 0] - start) / self.spec.dt
@@ -86,7 +92,7 @@ class MujocoEnv(HostEnv):
         exchange.ages += exchange.active
         exchange.truncated[:] = exchange.ages >= self.spec.max_steps
         self._observe(exchange.observations[0])
-        ended = np.flatnonzero((exchange.terminated | exchange.truncated) & exchange.active)
+        (ended,) = ((exchange.terminated | exchange.truncated) & exchange.active).nonzero()
         if len(ended):
             exchange.finals[0][ended] = exchange.observations[0][ended]
             if self.batch.autoreset:
@@ -124,15 +130,15 @@ class MujocoEnv(HostEnv):
         rules = self._rules
         positions = self._model.nq - rules.hidden_positions
         out[:, :positions] = self._qpos[:, rules.hidden_positions :]
-        out[:, positions:] = self._qvel.clip(-rules.speed_clip, rules.speed_clip)
+        out[:, positions:] = np.minimum(np.maximum(self._qvel, -rules.speed_clip), rules.speed_clip)
 
     def _restart(self, envs: np.ndarray) -> None:
         """Draws as Gymnasium does, so that a seed gives the same start in both."""
         noise, model = self._rules.start_noise, self._model
         self._randomize(envs)
-        self._sims.reset(envs, stage=mujoco.mjtStage.mjSTAGE_NONE)
-        for env in envs:
-            generator = np.random.default_rng(self.exchange.episode_seed(env))
+        self._sims.state[envs] = self._rest_state
+        for env in envs.tolist():
+            generator = np.random.Generator(np.random.PCG64(self.exchange.episode_seed(env)))
             self._qpos[env] += generator.uniform(-noise, noise, model.nq)
             if self._rules.gaussian_start_speed:
                 self._qvel[env] = noise * generator.standard_normal(model.nv)
