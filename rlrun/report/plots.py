@@ -11,6 +11,8 @@ from rlrun.margin.result import ACTION_LAG, OBS_LAG
 from rlrun.report.analysis import Section
 from rlrun.report.statistics import aggregate_curve
 
+_WIDEST_LINEAR_RATIO = 10
+
 Curves = dict[int, list[np.ndarray]]  # each seed's (x, y) rows, by the index of its group
 
 
@@ -61,7 +63,10 @@ def _draw(
                     lines[index] = figures.draw_band(axes, index, x, middle, *band, **end)
             if level is not None:
                 axes.axhline(level, color="#64748b", linewidth=0.8, linestyle=":")
-            axes.set(xlabel=x_label, xlim=(0, None))
+            ends = [max(curve[-1, 0] for curve in curves) for curves in panel.values() if curves]
+            # On a linear axis, a group that is much shorter than another would be a sliver.
+            is_log = level is not None and max(ends) > _WIDEST_LINEAR_RATIO * min(ends)
+            axes.set(xlabel=x_label, **({"xscale": "log"} if is_log else {"xlim": (0, None)}))
             axes.xaxis.set_major_formatter(
                 FuncFormatter(lambda x, _: formats.count(x) if x >= 1000 else f"{x:g}")
             )

@@ -22,7 +22,8 @@ class MetricsLog:
         # An event file cannot be cut, and not every reader honours a purge, so it is made anew.
         outdated = list(run.path.glob(f"{PREFIX}*.rlrun"))
         self.events = EventFile(run.path)
-        self.events.add_hyperparameters(config, trial=str(run.path.absolute()))
+        # The name comes first, as the table cuts it short. Equal names would merge into one row.
+        self.events.add_hyperparameters(config, f"{run.path.name} in {run.path.absolute().parent}")
         self._clock_zero = time.time() - (kept[-1]["seconds"] if kept else 0)
         for row in kept:
             self._add_events(row)

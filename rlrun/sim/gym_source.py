@@ -44,7 +44,7 @@ class GymSource:
             self.factory = GymFactory(*_find(config.id), config.kwargs, tuple(wrappers))
             with contextlib.closing(self.factory()) as env:
                 self.spec = _describe(env, config)
-                self._can_render = "rgb_array" in env.unwrapped.metadata.get("render_modes", ())
+                self._render_options = _render_options(env.unwrapped, config)
         except UsageError:
             raise
         except Exception as error:
@@ -57,8 +57,7 @@ class GymSource:
             ) from error
 
     def rendering_factory(self) -> GymFactory:
-        kwargs = self.config.kwargs | ({"render_mode": "rgb_array"} if self._can_render else {})
-        return dataclasses.replace(self.factory, kwargs=kwargs)
+        return dataclasses.replace(self.factory, kwargs=self.config.kwargs | self._render_options)
 
     @cached_property
     def seconds_per_step(self) -> float:
@@ -100,6 +99,18 @@ def _describe(env: gymnasium.Env[Any, Any], config: GymConfig) -> Spec:
         frames_per_second=env.metadata.get("render_fps"),
         parameters=parameters_of(model) if mujoco and isinstance(model, mujoco.MjModel) else (),
     )
+
+
+def _render_options(env: Any, config: GymConfig) -> dict[str, Any]:
+    if "rgb_array" not in env.metadata.get("render_modes", ()):
+        return {}
+    options = {"render_mode": "rgb_array"}
+    is_locomotion = type(env).__module__.startswith("gymnasium.envs.mujoco")
+    if is_locomotion and not {"camera_id", "camera_name"} & config.kwargs.keys():
+        cameras = [env.model.camera(index).name for index in range(env.model.ncam)]
+        # The default camera stays put, and the robot soon leaves the picture.
+        options |= {"camera_name": "track"} if "track" in cameras else {}
+    return options
 
 
 def _control_period(env: gymnasium.Env[Any, Any], is_wrapped: bool) -> float | None:
