@@ -26,7 +26,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def compile_cache(tmp_path_factory):
-    """One cache for all of the session's workers, and never the user's own."""
+    """One cache for all of pytest's workers, and never the user's own."""
     root = tmp_path_factory.getbasetemp()
     shared = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
     os.environ.setdefault("RLRUN_CACHE_DIR", str(shared / "compile-cache"))
