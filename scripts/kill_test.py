@@ -53,25 +53,31 @@ def outcome(run: Run) -> Any:
     return exact, metrics, run.summary["return_mean"]
 
 
+def logged_step(run: Run) -> int:
+    return max((row["step"] for row in run.metrics), default=0)
+
+
 def survives(case: str, kills: int, chance: random.Random, scratch: Path) -> bool:
-    """One run takes all the kills, each a random time after it has begun to write its folder."""
+    """One run takes all the kills, each a random moment after it has passed a random step."""
     twin, victim = Run(scratch / "twin"), Run(scratch / "victim")
     if start(case, twin.path).wait():
         return False
     marker, landed = victim.path / "meta.json", []
-    for _ in range(kills):
+    # Steps and not times, so that on a machine of uneven speed the run cannot finish first.
+    for step in sorted(chance.uniform(-0.1, 0.6) * twin.summary["steps"] for _ in range(kills)):
         before = marker.stat().st_mtime_ns if marker.exists() else None
         process = start(case, victim.path)
-        while process.poll() is None and (
-            not marker.exists() or marker.stat().st_mtime_ns == before
-        ):
-            time.sleep(0.001)
-        time.sleep(chance.uniform(0, 0.8 * twin.summary["seconds"] / kills))
+        while process.poll() is None:
+            has_begun = marker.exists() and marker.stat().st_mtime_ns != before
+            if has_begun and logged_step(victim) >= step:
+                break
+            time.sleep(0.005)
+        time.sleep(chance.uniform(0, 0.05))
         process.kill()
         if process.wait() >= 0:
             print(f"The run ended by itself before a kill, with status {process.returncode}.")
             return False
-        landed.append(victim.metrics[-1]["step"] if victim.metrics else 0)
+        landed.append(logged_step(victim))
     resume = [sys.executable, "-m", "rlrun", "resume", str(victim)]
     subprocess.run(resume, check=True, stdout=subprocess.DEVNULL)
     is_same = bool(outcome(victim) == outcome(twin))

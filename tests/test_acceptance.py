@@ -38,4 +38,4 @@ def test_a_policy_trained_without_lag_fails_under_it(algo):
 def test_runs_survive_kills_at_random_moments():
     command = [sys.executable, "-m", "scripts.kill_test", "--kills=6", "--cases=3"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert result.returncode == 0 and result.stdout.count("same after") == 3, result
+    assert result.returncode == 0 and result.stdout.count("same after") == 3, result.stdout

@@ -16,7 +16,7 @@ _PACKAGE_LINE = re.compile(r"^#\s*@package\b.*", re.MULTILINE)
 
 
 class UserFiles(FileConfigSource):
-    """Hydra's own reader misses a `# @package` line behind a byte-order mark, a comment or `---`."""
+    """Hydra's own reader misses a `# @package` line behind a byte-order mark or a comment."""
 
     @staticmethod
     def scheme() -> str:
