@@ -171,5 +171,8 @@ def test_the_history_defaults_to_what_the_lag_needs(train, settings, history):
 
 def test_a_nested_sensor_can_be_typed_and_inherited_noise_skips_discrete_ones():
     nested = f"{gym('Spaces')} +env.kwargs.observations=nested +env.kwargs.actions=scalar"
-    seen = frames(f"{nested} latency.obs.noise=0.1 +latency.sensors.arm__1.lag=9", 2)[:, 0]
-    assert seen[:, 2:6].tolist() == [seen[0, 2:6].round().tolist()] * 3
+    with Driver(f"{nested} latency.obs.noise=0.1 +latency.sensors.arm__1.lag=9", 20) as driver:
+        first, after = driver.reset()["vector"], driver.step().final_frame
+    choice = slice(2, 6)
+    assert after["vector"][:, choice].equal(first[:, choice].round())
+    assert not after["vector"][:, choice].equal(after["critic"][:, choice])
