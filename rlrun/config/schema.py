@@ -28,6 +28,8 @@ GROUP_TAGS = {"algo": "name", "env": "kind", "policy": "name", "optim": "name", 
 # These keys change only the rounding, and these nothing in the weights at all.
 MACHINE_KEYS = ("device", "compile", "threads")
 NEUTRAL_KEYS = ("checkpoint", "env.workers", "env.timeout", "eval.video")
+# These decide when a run ends, and a resume may change them.
+LENGTH_KEYS = ("steps", "stop_at_return")
 
 
 def _check_device(name: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from rlrun.config.keys import flatten, is_under
 from rlrun.config.parse import changed, parse_config
-from rlrun.config.schema import NEUTRAL_KEYS, Config
+from rlrun.config.schema import LENGTH_KEYS, NEUTRAL_KEYS, Config
 from rlrun.errors import UsageError
 from rlrun.runs.files import write_json
 from rlrun.runs.folder import Run, find_runs
@@ -19,7 +19,6 @@ MANIFEST = "rlrun_sweep.json"
 JOURNAL = "study.log"  # of a search
 
 _LONGEST_NAME = 120
-_LENGTH_KEYS = ("steps", "stop_at_return")
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Job:
 
     @property
     def has_work(self) -> bool:
-        return not self.run.is_finished or any(key in self.changes for key in _LENGTH_KEYS)
+        return not self.run.is_finished or any(key in self.changes for key in LENGTH_KEYS)
 
 
 def identity(values: dict[str, Any]) -> str:
@@ -78,7 +77,7 @@ class Manifest:
             name = str(job.folder.relative_to(self.folder))
             if job.config:
                 self.requests.setdefault(name, job.config.plain())
-            if length := {key: job.changes[key] for key in _LENGTH_KEYS if key in job.changes}:
+            if length := {key: job.changes[key] for key in LENGTH_KEYS if key in job.changes}:
                 self.extensions[name] = length
         write_json(
             self.folder / MANIFEST, {"requests": self.requests, "extensions": self.extensions}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.config.keys import flatten, is_under, spell
-from rlrun.config.schema import MACHINE_KEYS, NEUTRAL_KEYS
+from rlrun.config.schema import LENGTH_KEYS, MACHINE_KEYS, NEUTRAL_KEYS
 from rlrun.errors import UsageError
 from rlrun.launch.jobs import JOURNAL, unstarted_jobs
 from rlrun.margin.result import Margin, read_margin
@@ -151,7 +151,7 @@ def _read(run: Run) -> Seed:
     """The request, unlike the resolved config, is also known for a job that never started."""
     try:
         recorded, summary = run.config_values, run.summary
-        extended = {key: recorded.get(key) for key in ("steps", "stop_at_return")}
+        extended = {key: recorded.get(key) for key in LENGTH_KEYS}
         settings = _settings(run.meta.get("requested", recorded) | extended)
     except UsageError as error:
         return Seed(str(run), None, {}, "unreadable", str(error))

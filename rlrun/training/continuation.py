@@ -7,7 +7,7 @@ from typing import Any
 
 from rlrun.config.keys import differing_keys, flatten, is_under, spell
 from rlrun.config.parse import changed
-from rlrun.config.schema import MACHINE_KEYS, NEUTRAL_KEYS, Config
+from rlrun.config.schema import LENGTH_KEYS, MACHINE_KEYS, NEUTRAL_KEYS, Config
 from rlrun.config.section import AUTO, settled
 from rlrun.engine import compiler_identity
 from rlrun.errors import UsageError
@@ -17,13 +17,13 @@ from rlrun.runs.folder import CONFIG, Run
 from rlrun.runs.meta import describe_hardware
 from rlrun.training.plan import Resources, has_device
 
-RESUME_KEYS = ("steps", "stop_at_return", *MACHINE_KEYS, *NEUTRAL_KEYS)
+RESUME_KEYS = (*LENGTH_KEYS, *MACHINE_KEYS, *NEUTRAL_KEYS)
 
 
 def differences(run: Run, requested: Config) -> list[str]:
     """The keys in which a `train` command is not the one that made this run, nor its config."""
     ours, first, now = requested.plain(), run.meta.get("requested", {}), run.config_values
-    extended = first | {key: now.get(key) for key in ("steps", "stop_at_return")}
+    extended = first | {key: now.get(key) for key in LENGTH_KEYS}
     from_each = (
         [key for key in differing_keys(theirs, ours) if not is_under(key, NEUTRAL_KEYS)]
         for theirs in (first, extended, now)
