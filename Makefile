@@ -5,7 +5,7 @@ EXTRAS := box2d,mujoco,video,export,plot,tune,ray,slurm,dev
 PIP := -m pip install --quiet
 SOURCES := pyproject.toml constraints.txt
 
-.PHONY: train install test test-slow test-gpu test-mjlab test-wheel lint format acceptance kill-test bench
+.PHONY: train install test test-slow test-gpu test-mjlab test-wheel lint format acceptance kill-test scores bench
 
 train: .venv/.core
 	$(BIN)/rlrun train $(ARGS)
@@ -42,6 +42,9 @@ acceptance: install
 
 kill-test: install
 	$(BIN)/python -m scripts.kill_test $(ARGS)
+
+scores: install
+	$(BIN)/python -m scripts.scores $(ARGS)
 
 bench: install .venv-peers/.installed
 	$(BIN)/python -m scripts.bench $(ARGS)

@@ -8,6 +8,12 @@ from torch import Tensor, nn
 Tensors = dict[str, Tensor]
 
 
+def as_tensors(settings: object, *names: str) -> Tensors:
+    """Those of these numbers that are set. Runs that differ in a tensor share compiled code."""
+    values = {name: getattr(settings, name) for name in names}
+    return {name: torch.tensor(value) for name, value in values.items() if value is not None}
+
+
 def per_row(values: Tensor, like: Tensor) -> Tensor:
     """View [envs] `values` so that they broadcast over the rows of `like`."""
     return values.view(-1, *[1] * (like.dim() - 1))

@@ -24,9 +24,37 @@ def blocks(language):
     return [block for page in PAGES for block in pattern.findall(page.read_text())]
 
 
-TRAIN_LINES = [
-    line for block in blocks("sh") for line in block.splitlines() if line.startswith("rlrun train")
-]
+def commands(page):
+    text = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
+    return [line for line in text.splitlines() if line.startswith("rlrun ")]
+
+
+TRAIN_LINES = [line for page in PAGES for line in commands(page) if line.startswith("rlrun train")]
+
+_BRIEF = "steps=1 eval.episodes=2 compile=false"
+SHORTENED = {
+    "train": _BRIEF,
+    "tune": f"{_BRIEF} --trials 2 --finalists 1 --seeds 1",
+    "margin": "--episodes 2",
+}
+# These need a cluster or an environment of their own, and have tests of their own.
+ELSEWHERE = re.compile("hydra/launcher|mjlab")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if not all(map(ELSEWHERE.search, commands(page)))],
+    ids=lambda page: page.name,
+)
+def test_a_pages_commands_run_in_their_order_with_fewer_steps(page):
+    shutil.copy(EXAMPLES / "drone.py", ".")
+    assert cli(f"train {_BRIEF} hydra.run.dir=RUN").status == 0
+    for line in commands(page):
+        if not ELSEWHERE.search(line):
+            words = shlex.split(re.sub(r" steps=\S+", " steps=9000", line), comments=True)
+            result = cli(f"{shlex.join(words[1:])} {SHORTENED.get(words[1], '')}")
+            assert result.status == 0, f"{line}\n{result.err}"
 
 
 @pytest.mark.parametrize("line", TRAIN_LINES)

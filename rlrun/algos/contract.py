@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-import torch
 from torch import Tensor, nn
 
 from rlrun.config.schema import Config
@@ -42,7 +41,8 @@ class Workload(NamedTuple):
     """The size of one rank's job, from which the device, engine and threads are chosen."""
 
     envs: int
-    calls: float  # of engine steps in the whole run, in units of one step of a linear policy
+    env_calls: float  # steps of the batch of envs, in the whole run
+    operators: float  # that the whole run calls eagerly, without those of the env
     compile_seconds: float  # on two cores
     rows_per_call: int  # through the network, in its largest step
     network_rows: float  # through the network, in the whole run, a backward pass counting twice
@@ -62,6 +62,15 @@ class Algorithm(nn.Module, ABC):
 
     @staticmethod
     @abstractmethod
+    def useful_threads(config: Config, policy: Policy, workload: Workload) -> int:
+        """The most threads that it gains from on a CPU, once `config.compile` is settled."""
+
+    @abstractmethod
+    def operator_threads(self) -> int:
+        """How many of the run's threads are to share each operator of a step with one lane."""
+
+    @staticmethod
+    @abstractmethod
     def output_gain(config: Config) -> float:
         """The size at which a new policy's output layer starts."""
 
@@ -76,7 +85,8 @@ class Algorithm(nn.Module, ABC):
 
 def require_finite(values: dict[str, Tensor], iteration: int, steps_done: int) -> None:
     """Stop the run, before any of it is saved, unless all these values are finite."""
-    finite = torch.stack([value.isfinite().all() for value in values.values()]).tolist()
+    # x - x is 0 for a finite x and NaN for any other, and is quicker to test than `isfinite`.
+    finite = [float((value - value).sum()) == 0 for value in values.values()]
     if not all(finite):
         raise RunError(
             f"Training diverged: {list(values)[finite.index(False)]} became non-finite in "

@@ -11,7 +11,7 @@ from rlrun.checkup.survey import Survey
 from rlrun.commands import CommandLayout
 from rlrun.config.env import MjlabConfig, TaskConfig
 from rlrun.config.schema import Config
-from rlrun.engine import configure_cpu
+from rlrun.engine import NotRecordable, configure_cpu, record
 from rlrun.errors import RunError
 from rlrun.frames import FrameLayout
 from rlrun.noise import Noise
@@ -52,8 +52,11 @@ def check_env(config: Config) -> Checkup:
     size = 256 if isinstance(config.env, TaskConfig) else 8
     batch = Batch(size, resources.device(name), cores=resources.cores)
     result = Checkup(simulator.spec, size)
-    if simulator.impurity:
-        result.warnings.append(f"The task cannot be compiled: {simulator.impurity}.")
+    if simulator.trial_step:
+        try:
+            record(simulator.trial_step)
+        except NotRecordable as error:
+            result.warnings.append(f"The task cannot be compiled: {error}.")
     with configure_cpu(1), torch.no_grad():
         try:
             first = _Trial(config, simulator, batch).survey(result)

@@ -60,6 +60,10 @@ class ArsConfig(Section):
     episodes: Count = setting(
         1, "Episodes that each candidate's score is the mean of. Raise it if their luck varies."
     )
+    horizon: Count | None = setting(
+        None,
+        "End training episodes after this many steps. A gait may need only 250.",
+    )
     sigma: Positive = setting(0.05, "Size of the perturbations.")
     antithetic: bool = setting(True, "Try both signs of each direction, from the same start.")
     momentum: BelowOne = setting(

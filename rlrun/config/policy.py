@@ -11,10 +11,11 @@ History = Annotated[CountOrZero, Field(le=3 * MAX_LAG_STEPS)]
 
 
 class _Policy(Section):
-    normalize_obs: bool | Literal["scale"] = setting(
+    normalize_obs: bool | Literal["scale", "shrink"] = setting(
         True,
         "Standardize observations by their running statistics. scale: divide by their root mean "
-        "square only, so that zero stays zero, as a regulator wants.",
+        "square only, so that zero stays zero, as a regulator wants. shrink: never magnify, as "
+        "suits values that are mostly zero, such as contact forces.",
     )
     obs_history: History | Auto = setting(
         "auto", "Earlier observations given as input. auto: a few, if a lag varies."

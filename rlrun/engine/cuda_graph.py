@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from rlrun.engine.recording import record
-from rlrun.engine.step import Step
+from rlrun.engine.step import Step, repeating
 
 
 def capture_steps(steps: Sequence[Step], device: torch.device) -> None:
@@ -24,4 +24,4 @@ def capture_steps(steps: Sequence[Step], device: torch.device) -> None:
             with torch.cuda.graph(graph, stream=side):
                 step.function()
     for step, graph in zip(steps, graphs, strict=True):
-        step.run = graph.replay
+        step.run = repeating(graph.replay)

@@ -54,7 +54,7 @@ class Recording(NamedTuple):
     tensors: list[Tensor]  # the program's inputs
 
 
-def record(step: Callable[[], None]) -> Recording:
+def record(step: Callable[[], object]) -> Recording:
     """Record `step`, leaving every tensor as it was."""
     _Recorder(strict=False).run(step)  # lets the step make what it makes on first use
     first, second = _Recorder().run(step), _Recorder().run(step)
@@ -88,7 +88,7 @@ class _Recorder(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         return False  # the default imports the compiler, which takes over a second
 
-    def run(self, step: Callable[[], None]) -> Recording:
+    def run(self, step: Callable[[], object]) -> Recording:
         try:
             with _HostReadGuard(), self:
                 step()
@@ -136,7 +136,7 @@ class _Recorder(TorchDispatchMode):
         return slot
 
     def _add_input(self, tensor: Tensor) -> None:
-        if self._inputs_by_storage.setdefault(_storage_of(tensor), tensor) is not tensor:
+        if self._inputs_by_storage.setdefault(storage_of(tensor), tensor) is not tensor:
             raise NotRecordable("two of its tensors share memory without one being a view")
         described = Input(self._new_slot(tensor), (*tensor.shape,), tensor.stride(), tensor.dtype)
         self._recording.program.inputs.append(described)
@@ -147,12 +147,12 @@ class _Recorder(TorchDispatchMode):
             if parameter.alias_info is None or not parameter.alias_info.is_write:
                 continue
             written = args[position] if position < len(args) else kwargs.get(parameter.name)
-            for storage in (_storage_of(leaf) for leaf in tree_leaves(written) if leaf is not None):
+            for storage in (storage_of(leaf) for leaf in tree_leaves(written) if leaf is not None):
                 if storage in self._inputs_by_storage and storage not in self._originals:
                     self._originals[storage] = self._inputs_by_storage[storage].clone()
 
 
-def _storage_of(tensor: Tensor) -> int:
+def storage_of(tensor: Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 

@@ -44,7 +44,6 @@ class Rewrites:
             aten.lift_fresh.default: aten.clone.default,
             aten.tanh.default: self._tanh,
             aten.mm.default: self._mm,
-            aten.sum.dim_IntList: self._sum,
         }
 
     def get(self, operator: Callable[..., Any]) -> Callable[..., Any]:
@@ -59,26 +58,10 @@ class Rewrites:
 
     def _mm(self, left: Tensor, right: Tensor) -> Tensor:
         (rows, depth), columns = left.shape, right.shape[1]
-        if depth > max(rows, columns):
+        if depth > rows > columns:
             # MKL is several times slower on a tall result than on its transpose.
-            if columns < rows:
-                return self._deep_mm(right.T, left.T).T.contiguous()
-            return self._deep_mm(left, right)
+            return (right.T @ left.T).T.contiguous()
         shards = self._shards(rows)
         if shards == 1:
             return left @ right
         return (left.unflatten(0, (shards, -1)) @ right.expand(shards, -1, -1)).flatten(0, 1)
-
-    def _deep_mm(self, left: Tensor, right: Tensor) -> Tensor:
-        """As in a weight's gradient, the batch is the dimension that the product sums over."""
-        shards = self._shards(len(right))
-        if shards == 1:
-            return left @ right
-        parts = left.unflatten(1, (shards, -1)).transpose(0, 1)
-        return (parts @ right.unflatten(0, (shards, -1))).sum(0)
-
-    def _sum(self, x: Tensor, dims: Any, keepdim: bool = False, **kwargs: Any) -> Tensor:
-        shards = self._shards(len(x)) if dims == [0] and x.dim() == 2 else 1
-        if shards > 1:
-            x = x.unflatten(0, (shards, -1)).sum(1, **kwargs)
-        return x.sum(dims, keepdim, **kwargs)

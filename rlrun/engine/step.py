@@ -4,17 +4,30 @@ from collections.abc import Callable
 
 import torch
 
+Runner = Callable[[int], None]  # runs a step that many times
+
 
 class Step:
-    """Calls `function` until an engine sets `run` to a faster equivalent."""
+    """`run(times)` calls each of `lanes` that often, until an engine sets it to something faster.
 
-    def __init__(self, function: Callable[[], None], uses_autograd: bool = False) -> None:
-        self.function = function
+    Most steps have one lane. Several do the same thing to different tensors, and none writes what
+    another reads, so compiled code gives each a thread.
+    """
+
+    def __init__(self, *lanes: Callable[[], None], uses_autograd: bool = False) -> None:
+        self.lanes = lanes
+        eager = repeating(self.function)
         # Inference mode skips bookkeeping that is a good part of a small operator's cost.
-        eager = function if uses_autograd else torch.inference_mode()(function)
-        self.run: Callable[[], object] = eager
+        self.run: Runner = eager if uses_autograd else torch.inference_mode()(eager)
 
-    def repeat(self, times: int) -> None:
-        run = self.run
+    def function(self) -> None:
+        for lane in self.lanes:
+            lane()
+
+
+def repeating(function: Callable[[], object]) -> Runner:
+    def run(times: int) -> None:
         for _ in range(times):
-            run()
+            function()
+
+    return run

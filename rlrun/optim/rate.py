@@ -1,24 +1,28 @@
 """The learning rate of each optimizer update in a run."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
 from rlrun.config.optim import AdaptiveKlConfig, CosineConfig, DecayConfig, ScheduleConfig
-from rlrun.optim.schedulers import CosineLrScheduler, LinearLrScheduler
+from rlrun.optim.schedulers import ConstantLrScheduler, CosineLrScheduler, LinearLrScheduler
 
 _KL_FACTOR = 1.5
 
 
-def planned_rate(config: ScheduleConfig, peak: float, update: int, total_updates: float) -> float:
-    """The rate of update number `update`, counted from 0, in a run of `total_updates`."""
+def planned_rates(
+    config: ScheduleConfig, peak: float, total_updates: float
+) -> Callable[[int], float]:
+    """The rate of each update, counted from 0, in a run of `total_updates`."""
     if not isinstance(config, DecayConfig):
-        return peak
+        return ConstantLrScheduler(peak).get_lr
     end = config.lr_decay_steps or total_updates
     warmup = (
         int(config.warmup_fraction * end) if config.warmup_steps is None else config.warmup_steps
     )
     scheduler = CosineLrScheduler if isinstance(config, CosineConfig) else LinearLrScheduler
-    return scheduler(peak, warmup, max(end, warmup + 1), config.min_lr_ratio).get_lr(update)
+    return scheduler(peak, warmup, max(end, warmup + 1), config.min_lr_ratio).get_lr
 
 
 class LearningRate(nn.Module):
@@ -35,11 +39,9 @@ class LearningRate(nn.Module):
 
     def plan(self, iteration: int, total_iterations: int) -> None:
         """Work out the rates of one iteration's updates."""
-        count = len(self._planned)
-        rates = [
-            planned_rate(self._config, self._peak, update, total_iterations * count)
-            for update in range(iteration * count, (iteration + 1) * count)
-        ]
+        count = self._planned.numel()
+        rate_of = planned_rates(self._config, self._peak, total_iterations * count)
+        rates = [rate_of(update) for update in range(iteration * count, (iteration + 1) * count)]
         self._planned.copy_(torch.tensor(rates))
 
     def advance(self, update: Tensor, kl: Tensor, enabled: Tensor | None = None) -> Tensor:

@@ -13,10 +13,12 @@ CLIP = 10.0
 class Normalizer(nn.Module):
     """Standardizes the last dimension, except the columns that `scaled` marks false."""
 
-    def __init__(self, scaled: Sequence[bool], centres: bool = True) -> None:
+    def __init__(
+        self, scaled: Sequence[bool], centres: bool = True, magnifies: bool = True
+    ) -> None:
         super().__init__()
         width = len(scaled)
-        self._centres = centres
+        self._centres, self._magnifies = centres, magnifies
         self._scaled = torch.tensor(scaled, dtype=torch.bool)
         self.count = nn.Buffer(torch.zeros((), dtype=torch.float64))
         self.mean = nn.Buffer(torch.zeros(width, dtype=torch.float64))
@@ -38,7 +40,8 @@ class Normalizer(nn.Module):
         self.count.add_(count)
         # A column that has been constant keeps its scale, or its first change would saturate it.
         spread = self.variance if self._centres else self.variance + self.mean**2
-        varies = self._scaled & (spread > 1e-16 + (1e-7 * self.mean) ** 2)
+        least = 1e-16 if self._magnifies else 1.0
+        varies = self._scaled & (spread > least + (1e-7 * self.mean) ** 2)
         self.gain.copy_(torch.where(varies, spread.rsqrt(), 1.0))
         if self._centres:
             self.shift.copy_(self.mean * self._scaled)

@@ -42,7 +42,11 @@ class Policy(nn.Module):
         self.normalizer = None
         if config.normalize_obs and self.frames.width:
             scaled = self.frames.columns_of("real", "integer")
-            self.normalizer = Normalizer(scaled, centres=config.normalize_obs is True)
+            self.normalizer = Normalizer(
+                scaled,
+                centres=config.normalize_obs != "scale",
+                magnifies=config.normalize_obs != "shrink",
+            )
 
         self.encoders = {}
         for key, leaf in self.frames.images.items():

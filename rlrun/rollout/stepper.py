@@ -29,7 +29,7 @@ class Stepper:
 
     def run(self, steps: int) -> None:
         if not self._env.is_external:
-            self.step.repeat(steps)
+            self.step.run(steps)
             return
         simulate, run = self._env.simulate, self.step.run
         # On the CPU a look costs no sync, and it keeps a NaN from ever reaching the simulator.
@@ -37,7 +37,7 @@ class Stepper:
         self._act()
         for _ in range(steps - 1):
             simulate()
-            run()
+            run(1)
             if watchdog:
                 watchdog.check()
         simulate()

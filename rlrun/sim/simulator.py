@@ -7,7 +7,6 @@ from typing import NamedTuple
 import torch
 
 from rlrun.config.env import EnvConfig, GymConfig, MujocoConfig, TaskConfig
-from rlrun.engine import NotRecordable, record
 from rlrun.imports import require
 from rlrun.sim.contract import Batch, Env, Spec
 
@@ -18,7 +17,7 @@ _TRIAL_BATCH = 7
 class Simulator(NamedTuple):
     spec: Spec
     make: Callable[[Batch], Env]
-    impurity: str | None = None  # what keeps a torch task from being compiled, if anything does
+    trial_step: Callable[[], object] | None = None  # of a small batch, if it is a torch task
 
 
 def open_simulator(config: EnvConfig) -> Simulator:
@@ -45,16 +44,9 @@ def _open_task(config: TaskConfig) -> Simulator:
 
     trial = make(Batch(_TRIAL_BATCH, torch.device("cpu")))
     noise = Noise(_TRIAL_BATCH, 1, torch.device("cpu"))
-
-    def step() -> None:
-        trial.receive(noise)
-
-    try:
-        with torch.no_grad():
-            record(step)
-    except NotRecordable as error:
-        return Simulator(trial.spec, make, str(error))
-    return Simulator(trial.spec, make)
+    step = torch.no_grad()(functools.partial(trial.receive, noise))
+    step()  # checks the shapes of what the task returns
+    return Simulator(trial.spec, make, step)
 
 
 def _open_gym(config: GymConfig) -> Simulator:

@@ -7,13 +7,9 @@ import torch
 
 from rlrun.algos.contract import Algorithm, Setup
 from rlrun.algos.registry import ALGORITHMS
-from rlrun.config.schema import Config
-from rlrun.config.section import settled
-from rlrun.engine import CompileError, NotRecordable, capture_steps, compile_steps
-from rlrun.errors import RunError, UsageError
+from rlrun.errors import UsageError
 from rlrun.noise import seeded_generator
 from rlrun.policy import Policy
-from rlrun.reporter import Reporter
 from rlrun.runs.checkpoints import Checkpoint
 from rlrun.sim.contract import Batch, Env
 from rlrun.training.plan import Plan, Resources
@@ -58,25 +54,3 @@ def restore(
         note(f"The episodes in progress start again, since {reason}. The rest is not bit for bit.")
         algorithm.restart_episodes(progress.iterations)
     return progress
-
-
-def start_engine(algorithm: Algorithm, config: Config, insists: bool, reporter: Reporter) -> str:
-    """Make the steps fast, and return the engine's name. Unless the user `insists`, it may fail."""
-    device = algorithm.policy.weights.device
-    if not config.compile:
-        return "eager"
-    try:
-        if device.type == "cuda":
-            capture_steps(algorithm.engine_steps, device)
-            return "cuda_graph"
-        activity = "Compiling, which is needed only once"
-        compile_steps(
-            algorithm.engine_steps, settled(config.threads), lambda: reporter.busy(activity)
-        )
-        return "compiled"
-    except (NotRecordable, CompileError) as error:
-        problem = f"The step cannot be compiled: {error}."
-        if insists:
-            raise RunError(f"{problem} compile=false trains without compiling.") from error
-        reporter.note(f"{problem} This run trains eagerly, which is slower.")
-        return "eager"

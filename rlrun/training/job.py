@@ -22,7 +22,8 @@ from rlrun.runs.folder import Run
 from rlrun.runs.meta import describe_process
 from rlrun.signals import StopRequest, handling_signals, stop_at_once
 from rlrun.training import continuation
-from rlrun.training.assembly import build_algorithm, restore, start_engine
+from rlrun.training.assembly import build_algorithm, restore
+from rlrun.training.engines import start_engine
 from rlrun.training.loop import Loop, is_complete
 from rlrun.training.plan import Plan, Resources, make_plan
 from rlrun.training.progress import Progress
@@ -117,11 +118,14 @@ class _Job:
         self, plan: Plan, meta: dict[str, Any], start: Loaded | None, insists_on_compiling: bool
     ) -> None:
         config, stack, team, reporter = plan.config, self._stack, self._team, self._reporter
-        stack.enter_context(configure_cpu(settled(config.threads)))
+        stack.enter_context(configure_cpu(1))  # the first weights then round alike in every run
         stack.enter_context(torch.no_grad())
         algorithm = build_algorithm(plan, self._resources, stack)
+        stack.enter_context(configure_cpu(algorithm.operator_threads()))
         progress = restore(algorithm, start.checkpoint if start else None, team.rank, reporter.note)
-        engine = start_engine(algorithm, config, insists_on_compiling, reporter)
+        engine = start_engine(
+            algorithm, config, self._resources.cores, insists_on_compiling, reporter
+        )
         config = changed(config, {"compile": engine != "eager"})
         if start:
             continuation.note_if_inexact(self._run, config, self._resources, reporter.note)

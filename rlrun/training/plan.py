@@ -14,11 +14,9 @@ from rlrun.algos.contract import Workload
 from rlrun.algos.registry import ALGORITHMS
 from rlrun.config.env import MjlabConfig, TaskConfig
 from rlrun.config.keys import differing_keys, spell
-from rlrun.config.latency import LatencyConfig
 from rlrun.config.parse import changed
 from rlrun.config.schema import Config
 from rlrun.config.section import AUTO
-from rlrun.engine import compiler_identity
 from rlrun.errors import UsageError
 from rlrun.evaluation import check_policy_fits
 from rlrun.latency.history import longest_lag, needed_history
@@ -29,20 +27,15 @@ from rlrun.sim.contract import Spec
 from rlrun.sim.headless import choose_offscreen_renderer
 from rlrun.sim.simulator import Simulator, open_simulator
 from rlrun.team import Team
+from rlrun.training.engines import should_compile
 from rlrun.world import check_world, episode_limit
 
 _EVALUATIONS = 10
 _LOGGED_ITERATIONS = 1000
 
-# What compiling saves, in seconds, as measured on two cores of a server CPU.
-_SAVED_PER_CALL = 4e-4
-_LATENCY_FACTOR = 1.5
-_SAVED_PER_ACTIVATION = 1e-9
-
-# Multiplications in a step that are worth a thread of their own, and that are worth a GPU.
-_WORK_PER_THREAD = 1_500_000
+# A step is worth a GPU with this many multiplications or, if the task runs there too, envs.
 _WORK_FOR_GPU = {"on_device": 10_000_000, "on_host": 100_000_000}
-_ENVS_PER_THREAD = 1024
+_ENVS_FOR_GPU = 4096
 
 
 @dataclass(frozen=True)
@@ -103,10 +96,10 @@ def make_plan(
             3 * longest_lag(config.latency, spec) * (policy.frames.nbytes + 4 * policy.head.width)
         )
         _check_memory(config, workload.bytes + workload.envs * delayed, device)
-    if simulator.impurity:
-        config = _without_compiling(config, simulator.impurity, note)
-    config = _settle(config, {"compile": _should_compile(config, policy, workload, device, note)})
-    threads = _useful_threads(config, policy, workload, resources.cores, device)
+    compiles = should_compile(config, simulator, policy, workload, note)
+    config = _settle(config, {"compile": compiles})
+    useful = algorithm.useful_threads(config, policy, workload) if device.type == "cpu" else 1
+    threads = max(1, min(useful, resources.cores))
     return Plan(_settle(config, {"threads": threads}), simulator, initial)
 
 
@@ -159,53 +152,9 @@ def _faster_device(config: Config, policy: Policy, workload: Workload, resources
     """A GPU loses to the CPU on small steps, whose cost is the launch and not the work."""
     place = "on_device" if isinstance(config.env, TaskConfig) else "on_host"
     is_large = workload.rows_per_call * policy.multiplications >= _WORK_FOR_GPU[place]
-    is_large |= isinstance(config.env, TaskConfig) and workload.envs >= 4 * _ENVS_PER_THREAD
+    is_large |= isinstance(config.env, TaskConfig) and workload.envs >= _ENVS_FOR_GPU
     gains = is_large or isinstance(config.env, MjlabConfig)
     return "cuda" if gains and has_device("cuda", resources) else "cpu"
-
-
-def _useful_threads(
-    config: Config, policy: Policy, workload: Workload, cores: int, device: torch.device
-) -> int:
-    if device.type == "cuda":
-        return 1
-    work = workload.rows_per_call * policy.multiplications
-    if not (config.compile and isinstance(config.env, TaskConfig)):
-        # Eager operators gain little, and idle threads spin on the cores that a simulator needs.
-        return cores if work >= 20 * _WORK_PER_THREAD else 1
-    return max(1, min(cores, max(work // _WORK_PER_THREAD, workload.envs // _ENVS_PER_THREAD)))
-
-
-def _without_compiling(config: Config, impurity: str, note: Callable[[str], None]) -> Config:
-    problem = f"The task cannot be compiled: {impurity}."
-    if config.compile is True:
-        raise UsageError(f"{problem} compile=false trains without compiling.")
-    note(f"{problem} It trains eagerly, and may not repeat or resume exactly.")
-    return _settle(config, {"compile": False})
-
-
-def _should_compile(
-    config: Config,
-    policy: Policy,
-    workload: Workload,
-    device: torch.device,
-    note: Callable[[str], None],
-) -> bool:
-    if device.type == "cuda":
-        return True  # capturing a graph takes a moment
-    has_latency = config.latency != LatencyConfig()
-    saved = workload.calls * _SAVED_PER_CALL * (_LATENCY_FACTOR if has_latency else 1)
-    saved += (
-        workload.network_rows * policy.activations * _SAVED_PER_ACTIVATION * (not policy.encoders)
-    )
-    is_wanted = saved > workload.compile_seconds if config.compile == AUTO else config.compile
-    if is_wanted and compiler_identity() is None:
-        missing = "No C++ compiler was found (install g++, or name one in CXX)"
-        if config.compile is True:
-            raise UsageError(f"compile=true cannot be met. {missing}. compile=false needs none.")
-        note(f"{missing}, so this run trains eagerly, which is slower.")
-        return False
-    return bool(is_wanted)
 
 
 def _check_memory(config: Config, needed: float, device: torch.device) -> None:

@@ -3,17 +3,22 @@
 import dataclasses
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rlrun.runs.folder import Run
 from scripts.peers.job import Job
 
 PEER_PYTHON = ".venv-peers/bin/python"
+
+
+Rows = Iterator[list[str]]
 
 
 class Measured(NamedTuple):
@@ -41,14 +46,21 @@ def rlrun(*arguments: str, **environment: str) -> Measured:
 
 
 def train(overrides: Sequence[str], **environment: str) -> Measured:
-    """The result is the run's summary."""
+    """The result is the run's summary, with a `speed` that counts logging and saving too."""
     with tempfile.TemporaryDirectory() as folder:
         measured = rlrun("train", *overrides, f"hydra.run.dir={folder}", **environment)
-        return measured._replace(result=json.loads(Path(folder, "summary.json").read_text()))
+        finished = Run(Path(folder))
+        summary = finished.summary
+        evaluating = sum(row.get("time/evaluate", 0) for row in finished.metrics)
+        speed = summary["steps"] / (summary["seconds"] - evaluating)
+        return measured._replace(result=summary | {"speed": speed})
 
 
-def peer(function: str, job: Job) -> Measured:
-    measured = run(
-        [PEER_PYTHON, "-m", "scripts.peers", function, json.dumps(dataclasses.asdict(job))]
-    )
+def peer(function: str, job: Job, **environment: str) -> Measured:
+    given = json.dumps(dataclasses.asdict(job))
+    measured = run([PEER_PYTHON, "-m", "scripts.peers", function, given], **environment)
     return measured._replace(result=json.loads(measured.result.splitlines()[-1]))
+
+
+def median_of(times: int, measure: Callable[[int], float]) -> float:
+    return statistics.median(map(measure, range(times)))

@@ -11,7 +11,7 @@ from scripts.bench import processes
 from scripts.bench.processes import Measured
 from scripts.bench.workloads import PEERS, Workload
 
-HEADER = ("workload", "rlrun", "peak MB", "peers", "ratio to the best", "share of the limit")
+HEADER = ("workload", "job", "rlrun", "peers", "ratio", "share of the limit")
 
 
 def rows(
@@ -24,15 +24,16 @@ def rows(
             for key, each in ({"rlrun": workload} | baseline).items()
         }
         for overrides in ours.values():
-            processes.train([*overrides, "steps=1", "eval.episodes=1"])  # fills the compile cache
-        job = replace(workload.job, device=device, seconds=3.0)
+            # Fills the compile cache, so that the compiler's memory is not taken for the run's.
+            processes.train([*overrides, "steps=1", "eval.episodes=1"])
+        job = replace(workload.job, device=device)
         threads = dict.fromkeys(workload.peers, sorted({1, usable_cores()}))
         samples: dict[str, list[Measured]] = defaultdict(list)
         limits = []
         for _ in range(repeats):
             for key, overrides in ours.items():
                 measured = processes.train(overrides)
-                samples[key].append(measured._replace(result=measured.result["steps_per_second"]))
+                samples[key].append(measured._replace(result=measured.result["speed"]))
             for peer, counts in threads.items():
                 # The first round tries each thread count, and the later ones keep the best.
                 tried = {n: processes.peer(PEERS[peer], replace(job, threads=n)) for n in counts}
@@ -41,21 +42,19 @@ def rows(
                 threads[peer] = [best]
             if workload.limit and device == "cpu":
                 limits.append(workload.limit(job))
-        yield _row(name, samples, limits)
+        yield [f"`{name}`", workload.describe(), *_cells(samples, limits)]
 
 
-def _row(name: str, samples: dict[str, list[Measured]], limits: list[float]) -> list[str]:
+def _cells(samples: dict[str, list[Measured]], limits: list[float]) -> list[str]:
     speeds = {key: [each.result for each in values] for key, values in samples.items()}
     peaks = {key: max(each.megabytes for each in values) for key, values in samples.items()}
     ours = statistics.median(speeds["rlrun"])
     others = {key: statistics.median(values) for key, values in speeds.items() if key != "rlrun"}
     limit = statistics.median(limits) if limits else None
     return [
-        name,
-        _spread(speeds["rlrun"]),
-        f"{peaks['rlrun']:.0f}",
+        f"{_spread(speeds['rlrun'])}, {peaks['rlrun']:.0f} MB",
         "; ".join(f"{key} {_spread(speeds[key])}, {peaks[key]:.0f} MB" for key in others),
-        ", ".join(
+        "; ".join(
             f"{ours / others[key]:.2f}x {key}"
             for key in sorted(others, key=others.__getitem__, reverse=True)
         ),

@@ -1,69 +1,24 @@
-"""Wall time of whole commands: to a solved task, start-up, saving, sweeps and reports."""
+"""Wall time of whole commands: start-up, everyday use, saving, sweeps and reports."""
 
 import os
 import shutil
-import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
-from rlrun import formats
+import numpy as np
+
+from rlrun import formats, load_policy
+from rlrun.config.compose import compose
 from rlrun.runs.checkpoints import Checkpoints, read_checkpoint
 from rlrun.runs.files import write_json
 from rlrun.runs.folder import Run
+from rlrun.training.plan import Resources, make_plan
 from scripts.bench import processes
-from scripts.bench.workloads import MAIN
-from scripts.peers.job import Job
-
-HEADER = ("measurement", "result")
-
-Rows = Iterator[list[str]]
-
-
-def _median(times: int, measure: Callable[[int], float]) -> float:
-    return statistics.median(map(measure, range(times)))
-
-
-def _to_solve(overrides: str, goal: float, seed: int) -> float:
-    with tempfile.TemporaryDirectory() as empty:
-        settings = [*overrides.split(), f"stop_at_return={goal}", f"seed={seed}"]
-        measured = processes.train(settings, RLRUN_CACHE_DIR=empty)
-    return measured.seconds if measured.result["best_return"] >= goal else float("inf")
-
-
-def solve_cartpole(repeats: int) -> Rows:
-    def rejax(seed: int) -> float:
-        job = Job("CartPole-v1", 256, 16, epochs=3, threads=len(os.sched_getaffinity(0)))
-        measured = processes.peer("jax_rejax:solve_cartpole", replace(job, seed=seed))
-        return measured.seconds if measured.result else float("inf")
-
-    ours, theirs = _median(5, lambda seed: _to_solve("env=cartpole", 475, seed)), _median(5, rejax)
-    yield [
-        "CartPole to 475, nothing cached, median of 5 seeds",
-        f"{ours:.1f} s; Rejax {theirs:.1f} s; {theirs / ours:.1f}x",
-    ]
-
-
-def solve_pendulum(repeats: int) -> Rows:
-    def sb3(seed: int) -> float:
-        measured = processes.peer("sb3:solve_pendulum", Job("Pendulum-v1", 4, seed=seed))
-        return (
-            measured.seconds - measured.result["excused_seconds"]
-            if measured.result["is_solved"]
-            else float("inf")
-        )
-
-    ours, theirs = (
-        _median(repeats, lambda seed: _to_solve("env=pendulum", -175, seed)),
-        _median(repeats, sb3),
-    )
-    yield [
-        f"Pendulum to -175, nothing cached, median of {repeats} seed(s)",
-        f"{ours:.1f} s; SB3 {theirs:.1f} s; {theirs / ours:.1f}x",
-    ]
+from scripts.bench.processes import Rows, median_of
+from scripts.bench.workloads import MAIN, Workload
+from scripts.peers.job import Job, steady_speed
 
 
 def start_up(repeats: int) -> Rows:
@@ -76,10 +31,10 @@ def start_up(repeats: int) -> Rows:
             return float(measured.seconds - measured.result["seconds"])
 
         first = overhead("true")
-        cached = _median(repeats, lambda _: overhead("true"))
-        eager = _median(repeats, lambda _: overhead("false"))
+        cached = median_of(repeats, lambda _: overhead("true"))
+        eager = median_of(repeats, lambda _: overhead("false"))
     yield [
-        "Start-up: eager, compiled from the cache, compiling",
+        "Start-up of `wide`: eager, from the compile cache, compiling",
         f"{eager:.1f} s, {cached:.1f} s, {first:.1f} s",
     ]
 
@@ -96,7 +51,7 @@ def saving(repeats: int) -> Rows:
             checkpoints.save_last(state, keep=3)
             return time.perf_counter() - started
 
-        seconds = _median(20, save)
+        seconds = median_of(20, save)
         share = seconds / run.config.checkpoint.every_seconds
     yield [
         "Writing a checkpoint of the wide workload",
@@ -108,7 +63,7 @@ def long_run(repeats: int) -> Rows:
     wide = MAIN["wide"]
     processes.train([*wide.overrides(), "steps=1"])
     short, long = (processes.train([*wide.overrides(), f"steps={n * wide.steps}"]) for n in (1, 10))
-    speed = long.result["steps_per_second"] / short.result["steps_per_second"]
+    speed = long.result["speed"] / short.result["speed"]
     yield [
         "A wide run ten times as long",
         f"{speed:.0%} of the speed; {long.megabytes:.0f} MB against {short.megabytes:.0f} MB",
@@ -131,14 +86,61 @@ def commands(repeats: int) -> Rows:
     ]
 
 
+def auto(repeats: int) -> Rows:
+    """`compile=auto` runs one of the two fixed choices, so only those are timed."""
+    jobs = {
+        "CartPole's recipe": ["env=cartpole"],
+        "`narrow` for 100k steps": [*MAIN["narrow"].overrides(), "steps=1e5"],
+        "`wide` for 4M steps": [*MAIN["wide"].overrides(), "steps=4e6"],
+        "ARS with Pendulum's recipe": ["algo=ars", "env=pendulum"],
+    }
+    for name, overrides in jobs.items():
+        seconds = {}
+        for compiles in (False, True):
+            with tempfile.TemporaryDirectory() as empty:
+                fixed = [*overrides, f"compile={compiles}", "device=cpu"]
+                seconds[compiles] = processes.train(fixed, RLRUN_CACHE_DIR=empty).seconds
+        config = compose([*overrides, "compile=auto", "device=cpu"])
+        chosen = seconds[make_plan(config, Resources.of_process(), print).config.compile is True]
+        yield [
+            f"`compile=auto`, nothing cached: {name}",
+            f"eager {seconds[False]:.1f} s, compiled {seconds[True]:.1f} s; "
+            f"auto takes {chosen / min(seconds.values()):.2f}x the better one",
+        ]
+
+
+def usage(repeats: int) -> Rows:
+    """Everyday jobs besides training, on Gymnasium's Pendulum."""
+    with tempfile.TemporaryDirectory() as folder:
+        job, run = Job("Pendulum-v1", 16, 32, path=f"{folder}/model"), f"{folder}/run"
+        shape = Workload(job, "env=gym env.id=Pendulum-v1 compile=auto", steps=1).overrides()
+        commands = {
+            "Training for one iteration": ("start", ["train", *shape, f"hydra.run.dir={run}"]),
+            "Resuming for one more": ("resume", ["resume", run, "steps=1024"]),
+            "Evaluating 100 episodes": ("evaluate", ["eval", run, "--episodes=100"]),
+        }
+        for name, (function, line) in commands.items():
+            ours = processes.rlrun(*line).seconds
+            theirs = processes.peer(f"sb3:{function}", job).seconds
+            yield [name, f"{ours:.1f} s; SB3 {theirs:.1f} s"]
+        policy, observation = load_policy(run), np.zeros(3, np.float32)
+        ours = 1e6 / steady_speed(lambda: len(policy(observation)), job.seconds)
+        theirs = 1e6 / processes.peer("sb3:calls_per_second", job).result
+        yield ["One call of a loaded policy", f"{ours:.0f} µs; SB3 {theirs:.0f} µs"]
+
+
 def sweep(repeats: int) -> Rows:
-    grid = ["train", "-m", "algo=ppo,ars", "seed=0,1,2,3,4", "latency.obs.lag=0,4"]
+    grid = ["train", "-m", "algo=ppo,ars", "latency.obs.lag=0,4"]
     cores, times = sorted(os.sched_getaffinity(0)), []
     try:
+        with tempfile.TemporaryDirectory() as folder:  # fills the compile cache
+            processes.rlrun(*grid, "seed=0", f"hydra.sweep.dir={folder}")
         for count in (1, 2):
             os.sched_setaffinity(0, cores[:count])
             with tempfile.TemporaryDirectory() as folder:
-                times.append(processes.rlrun(*grid, f"hydra.sweep.dir={folder}").seconds)
+                times.append(
+                    processes.rlrun(*grid, "seed=0,1,2,3,4", f"hydra.sweep.dir={folder}").seconds
+                )
     finally:
         os.sched_setaffinity(0, cores)
     yield [
@@ -181,22 +183,6 @@ def ranks(repeats: int) -> Rows:
                 speeds.append(Run(Path(folder)).summary["steps_per_second"])
         one, two = map(formats.count, speeds)
         yield [
-            f"{name} on one rank and on two",
+            f"`{name}` on one rank and on two",
             f"{one} and {two} steps/s; {speeds[1] / speeds[0]:.2f}x",
         ]
-
-
-MEASUREMENTS = {
-    function.__name__.replace("_", "-"): function
-    for function in (
-        solve_cartpole,
-        solve_pendulum,
-        start_up,
-        saving,
-        long_run,
-        commands,
-        sweep,
-        report,
-        ranks,
-    )
-}

@@ -36,8 +36,20 @@ class Workload:
             )
         else:
             policy = f"policy=mlp {layers}" if job.hidden else "policy=linear"
-            shape = f"algo=ars algo.directions={job.envs // 2} {policy}"
-        return f"recipe=none compile=true steps={self.steps} {shape} {self.env}".split()
+            shape = f"algo=ars algo.directions={job.envs // 2} {policy} optim=sgd"
+        common = f"recipe=none compile=true steps={self.steps} eval.every=0 eval.episodes=2"
+        return f"{common} {shape} {self.env}".split()
+
+    def describe(self) -> str:
+        job, layers = self.job, "x".join(map(str, self.job.hidden))
+        parts = [job.env_id.rpartition(":")[2].partition("-")[0]]
+        if job.rollout_steps:
+            parts += [f"{job.envs} x {job.rollout_steps}", f"{job.minibatches} x {job.epochs}"]
+        else:
+            parts += [f"ARS with {job.envs // 2} directions"]
+        if job.hidden not in ((), Job.hidden):
+            parts.append(f"{layers} {job.activation}")
+        return ", ".join(parts)
 
 
 _CARTPOLE, _PENDULUM, _CHEETAH = "CartPole-v1", "Pendulum-v1", "HalfCheetah-v5"
@@ -52,7 +64,7 @@ MAIN = {
         ("Rejax", "rsl_rl"),
         limits.matrix_products,
     ),
-    "narrow": Workload(Job(_CARTPOLE, 4, 128), "env=cartpole", 300_000, ("Rejax", "SB3")),
+    "narrow": Workload(Job(_CARTPOLE, 4, 128), "env=cartpole", 600_000, ("Rejax", "SB3")),
     "cheetah": Workload(
         Job(_CHEETAH, 64, 64), "env=half_cheetah", 160_000, ("rsl_rl", "SB3"), limits.physics
     ),
@@ -65,10 +77,10 @@ MAIN = {
         limits.one_env,
     ),
     "population": Workload(
-        Job(_PENDULUM, 1024, hidden=()), "env=pendulum", 40_000_000, ("evosax",)
+        Job(_PENDULUM, 1024, hidden=()), "env=pendulum", 60_000_000, ("evosax",)
     ),
     "population-32": Workload(
-        Job(_PENDULUM, 64, hidden=()), "env=pendulum", 10_000_000, ("evosax",)
+        Job(_PENDULUM, 64, hidden=()), "env=pendulum", 20_000_000, ("evosax",)
     ),
     "ars-cheetah": Workload(
         Job(_CHEETAH, 64, hidden=()), "env=half_cheetah", 256_000, ("sb3-contrib",), limits.physics
@@ -80,7 +92,7 @@ def _gym(name: str, envs: int, steps: int, network: str = "mlp", more: str = "")
     env_id = f"scripts.peers.envs:{name}-v0"
     return Workload(
         Job(env_id, envs, 32, network=network),
-        f"env=gym env.id={env_id} eval.every=0 {more}",
+        f"env=gym env.id={env_id} {more}",
         steps,
         () if more else ("SB3",),
     )
@@ -94,14 +106,14 @@ def _pendulum(
 
 # Shapes and features that nothing was tuned for.
 OTHERS = {
-    "256x256": _pendulum(160_000, 1024, hidden=(256, 256), activation="elu"),
-    "512x256x128": _pendulum(98_000, 1024, hidden=(512, 256, 128), activation="elu"),
+    "256x256": _pendulum(130_000, 1024, hidden=(256, 256), activation="elu"),
+    "512x256x128": _pendulum(65_000, 1024, hidden=(512, 256, 128), activation="elu"),
     "16-envs": _pendulum(300_000, 16),
-    "16384-envs": _pendulum(1_500_000, 16_384),
+    "16384-envs": _pendulum(1_000_000, 16_384),
     "odd-sizes": _pendulum(600_000, 333, 25, minibatches=5, hidden=(50, 37)),
     "gru": _pendulum(100_000, 256, peer="SB3", network="gru"),
-    "200-values": _gym("Wide", 64, 150_000),
-    "dict": _gym("Dict", 64, 150_000),
+    "200-values": _gym("Wide", 64, 100_000),
+    "dict": _gym("Dict", 64, 100_000),
     "cnn": _gym("Image", 16, 3_000, "cnn"),
     "ars-mlp": Workload(
         Job(_PENDULUM, 256, hidden=(32, 32)), "env=pendulum", 6_000_000, ("evosax",)
@@ -119,8 +131,6 @@ OTHERS = {
         1_200_000,
         baseline="wide",
     ),
-    "1-worker": _gym("Slow", 32, 4096, more="env.workers=1 eval.episodes=1"),
-    "2-workers": replace(
-        _gym("Slow", 32, 8192, more="env.workers=2 eval.episodes=1"), baseline="1-worker"
-    ),
+    "1-worker": _gym("Slow", 32, 4096, more="env.workers=1"),
+    "2-workers": replace(_gym("Slow", 32, 8192, more="env.workers=2"), baseline="1-worker"),
 }

@@ -17,8 +17,9 @@ class Job:
     network: str = "mlp"  # mlp, gru or cnn
     device: str = "cpu"
     threads: int = 1
-    seconds: float = 4.0
+    seconds: float = 2.0
     seed: int = 0
+    path: str = ""  # of a saved model
 
 
 def steady_speed(iterate: Callable[[], int], seconds: float) -> float:

@@ -79,3 +79,31 @@ def solve_pendulum(job: Job) -> dict[str, float]:
         if mean >= -175:
             return {"is_solved": True, "excused_seconds": excused}
     return {"is_solved": False, "excused_seconds": excused}
+
+
+def start(job: Job) -> None:
+    """The shortest training that saves a model."""
+    torch.set_num_threads(job.threads)
+    env, samples = make_vec_env(job.env_id, job.envs), job.envs * job.rollout_steps
+    shape = {"batch_size": samples // job.minibatches, "n_epochs": job.epochs}
+    PPO("MlpPolicy", env, n_steps=job.rollout_steps, **shape).learn(1).save(job.path)
+
+
+def resume(job: Job) -> None:
+    torch.set_num_threads(job.threads)
+    model = PPO.load(job.path, make_vec_env(job.env_id, job.envs))
+    model.learn(1, reset_num_timesteps=False).save(job.path)
+
+
+def evaluate(job: Job) -> None:
+    torch.set_num_threads(job.threads)
+    evaluate_policy(PPO.load(job.path), make_vec_env(job.env_id, 25), 100)
+
+
+def calls_per_second(job: Job) -> float:
+    torch.set_num_threads(job.threads)
+    model = PPO.load(job.path)
+    observation = model.observation_space.sample()
+    return steady_speed(
+        lambda: len(model.predict(observation, deterministic=True)[:1]), job.seconds
+    )

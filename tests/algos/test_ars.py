@@ -152,3 +152,9 @@ def test_every_variant_learns(train, options):
     settings = f"algo=ars {task('Bandit')} +env.kwargs.discrete=false episode_cap=1"
     run = train(f"{settings} algo.directions=16 steps=3000 {options.replace('+', '++')}")
     assert run.summary["return_mean"] > 0.8
+
+
+def test_the_horizon_shortens_training_episodes_and_not_the_evaluation(train):
+    run = train("algo=ars env=pendulum algo.horizon=30")
+    assert {row["train/episode_length"] for row in run.metrics} == {30}
+    assert run.summary["length_mean"] == 200

@@ -70,11 +70,11 @@ def test_the_gradient_is_that_of_the_textbook_loss(env):
     with algorithm_of(f"env={env} policy.hidden=[5] {options}") as ppo:
         ppo.iterate(0, 0)
         ppo.model.weights += 0.1 * torch.randn_like(ppo.model.weights)
-        ppo.updater._update.zero_()
-        ours, _ = ppo.updater._gradient()
+        rows = torch.arange(ppo.rollout["value"].numel())
+        ours, _ = ppo.updater._loss.gradient(rows[None], torch.ones(len(rows)) / len(rows))
         data = {key: value.flatten(0, 1) for key, value in ppo.collector.rollout.items()}
         x = ppo.collector.inputs[VECTOR].flatten(0, 1)
-        advantage, target = ppo.updater.advantages.flatten(), ppo.updater.returns.flatten()
+        advantage, target = ppo.rollout["advantage"].flatten(), ppo.rollout["return"].flatten()
     flat = ppo.model.weights.clone().requires_grad_()
     w = ppo.model.layout.views(flat)
 
@@ -119,7 +119,7 @@ def test_reward_scaling_makes_the_reward_unit_irrelevant():
     for pay in (1, 1000):
         with algorithm_of(f"{task('Clock')} +env.kwargs.pay={pay}") as ppo:
             assert ppo.iterate(0, 0).return_sum == 12 * 5 * pay
-            targets.append(ppo.updater.returns.clone())
+            targets.append(ppo.rollout["return"].clone())
     torch.testing.assert_close(*targets, rtol=1e-4, atol=1e-4)
 
 
@@ -155,3 +155,26 @@ def test_a_cnn_learns_from_pixels_that_are_stored_as_bytes(train):
         assert ppo.collector.inputs["image0"].dtype == torch.uint8
     run = train(f"{settings} steps=9000 optim.lr=3e-3 algo.epochs=4 eval.episodes=50")
     assert run.summary["return_mean"] > 0.85
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "algo.num_envs=7 algo.rollout_steps=3 threads=2",
+        "algo.num_envs=333 algo.rollout_steps=5 threads=1",
+        "algo.num_envs=333 algo.rollout_steps=5 threads=3",
+        "algo.num_envs=1 algo.rollout_steps=2 threads=4",
+        "algo.num_envs=99 algo.rollout_steps=32 threads=3 policy=gru algo.sequence_steps=8",
+    ],
+)
+def test_lanes_and_chunks_take_the_same_steps_as_the_whole_minibatch(shape):
+    results = []
+    for splits in ("false", "true"):
+        with algorithm_of(f"{shape} algo.minibatches=1 optim=sgd compile={splits}") as ppo:
+            scalars = [ppo.iterate(number, 0).scalars() for number in range(2)][-1]
+            losses = {key: value for key, value in scalars.items() if "time" not in key}
+            results.append((len(ppo.updater.steps), ppo.model.weights, losses))
+    (steps, weights, losses), (split_steps, split_weights, split_losses) = results
+    assert (steps, split_steps) == (1, 2)
+    torch.testing.assert_close(split_weights, weights, atol=1e-5, rtol=0)
+    assert split_losses == pytest.approx(losses, abs=1e-4, rel=1e-3)

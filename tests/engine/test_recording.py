@@ -49,7 +49,7 @@ def test_a_rewritten_replay_does_what_the_step_does(overrides):
             program, tensors = record(step.function)
             copies = [tensor.clone() for tensor in tensors]
             replay(program, Rewrites(threads=2), *copies)
-            step.run()
+            step.run(1)
             torch.testing.assert_close(copies, tensors, atol=1e-4, rtol=1e-4)
 
 

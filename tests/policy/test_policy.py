@@ -183,3 +183,11 @@ def test_a_value_that_its_type_would_change_is_refused(name, value):
     assert controller(0 * value) in SPACES["box"]
     with pytest.raises(ValueError, match="its space is of the type"):
         controller(value)
+
+
+def test_shrinking_scales_wide_values_down_and_leaves_narrow_ones():
+    normalizer = Normalizer([True, True], magnifies=False)
+    tally = Tally(normalizer, 2)
+    tally.add(torch.tensor([[-4.0, 0.9], [4.0, 1.1]]))
+    tally.commit(Team())
+    assert normalizer(torch.tensor([2.0, 1.5])).tolist() == pytest.approx([0.5, 0.5])

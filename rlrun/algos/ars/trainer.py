@@ -8,16 +8,23 @@ from torch import Tensor, nn
 
 from rlrun.algos.ars.search import Ars, default_directions
 from rlrun.algos.contract import Algorithm, Iteration, Setup, Workload, require_finite
+from rlrun.algos.threads import threads_for
 from rlrun.config.algo import ArsConfig
 from rlrun.config.schema import Config
+from rlrun.config.section import settled
 from rlrun.errors import UsageError
 from rlrun.noise import seeded_generator
 from rlrun.optim.flat import FlatOptimizer
-from rlrun.optim.rate import planned_rate
+from rlrun.optim.rate import planned_rates
 from rlrun.policy import Policy
 from rlrun.policy.normalizer import Tally
 from rlrun.rollout.episodes import Episodes
 from rlrun.world import episode_limit
+
+# The other settings are the search's.
+_TRAINER_SETTINGS = {"name", "episodes", "horizon", "lipschitz", "alive_bonus"}
+_VECTOR_WIDTH = 8
+_STEP_OPERATORS = 55  # without those of the task
 
 
 class ArsTrainer(Algorithm):
@@ -29,7 +36,7 @@ class ArsTrainer(Algorithm):
         assert isinstance(algo, ArsConfig)
         self._config, self._algo, self._team = config, algo, setup.team
         self.policy = policy
-        options = algo.model_dump(exclude={"name", "episodes", "lipschitz", "alive_bonus"})
+        options = algo.model_dump(exclude=_TRAINER_SETTINGS)
         self._search = Ars(policy.layout.size, **options)
         self.accumulator = nn.Buffer(torch.zeros(policy.layout.size))
         self.optimizer = FlatOptimizer(config.optim, policy.layout.shapes)
@@ -42,14 +49,18 @@ class ArsTrainer(Algorithm):
         self._players = torch.cat([players.flatten(), unperturbed])
         self._envs_by_player = self._players.argsort(stable=True).view(-1, algo.episodes)
         self.env = setup.make_env(len(self._players), autoreset=False)
-        self._population = torch.zeros(self.env.batch.size, policy.layout.size)
+        self._population = {
+            name: _for_each_env(self.env.batch.size, weight.shape)
+            for name, weight in policy.layout.weights.items()
+        }
         self._tally = Tally(policy.normalizer, self.env.batch.size) if policy.normalizer else None
+        limit = episode_limit(config, self.env.spec)
         self._episodes = Episodes(
             self.env,
             policy,
-            episode_limit(config, self.env.spec),
+            min(limit, algo.horizon or limit),
             "a generation's episodes",
-            weights=policy.layout.views(self._population),
+            weights=self._population,
             tally=self._tally,
             repeat=signs,
         )
@@ -65,12 +76,21 @@ class ArsTrainer(Algorithm):
         weights = envs * ranks * policy.layout.size
         return Workload(
             envs=envs,
-            calls=steps / envs,
-            compile_seconds=17,
+            env_calls=steps / envs,
+            operators=steps / envs * _STEP_OPERATORS,
+            compile_seconds=9,
             rows_per_call=envs,
             network_rows=steps,
             bytes=20 * weights + envs * (policy.input_bytes + 8 * policy.activations),
         )
+
+    @staticmethod
+    def useful_threads(config: Config, policy: Policy, workload: Workload) -> int:
+        # Each env has weights of its own, so every multiplication waits for memory.
+        return threads_for(config, policy, workload.rows_per_call, slowness=10)
+
+    def operator_threads(self) -> int:
+        return settled(self._config.threads)
 
     @staticmethod
     def output_gain(config: Config) -> float:
@@ -95,7 +115,7 @@ class ArsTrainer(Algorithm):
         self.accumulator.copy_(search.accumulator)
         # Episodes vary in length, so the run's number of generations can only be extrapolated.
         total = (iteration + 1) * config.steps / (steps_done + steps)
-        lr = planned_rate(config.schedule, config.optim.lr, iteration, total)
+        lr = planned_rates(config.schedule, config.optim.lr, total)(iteration)
         self.optimizer.step(weights, -step, lr)
         if self._tally:
             self._tally.commit(self._team)
@@ -119,14 +139,20 @@ class ArsTrainer(Algorithm):
         """Returns and lengths as [ranks, envs]. The last player is the unperturbed policy."""
         team = self._team
         players = torch.cat([candidates.split(self._share)[team.rank], self.policy.weights[None]])
-        torch.index_select(players, 0, self._players, out=self._population)
-        results = self._population.new_zeros(
-            2, team.size, len(self._population), dtype=torch.float64
-        )
+        for name, weight in self.policy.layout.views(players).items():
+            self._population[name].copy_(weight.index_select(0, self._players))
+        results = players.new_zeros(2, team.size, self.env.batch.size, dtype=torch.float64)
         stream = (self._config.seed, "train", team.rank, iteration)
         results[0, team.rank], results[1, team.rank] = self._episodes.play(stream)
         returns, lengths = team.sum_(results)
         return returns, lengths
+
+
+def _for_each_env(envs: int, shape: tuple[int, ...]) -> Tensor:
+    """A wide layer keeps its outputs side by side, so that each is a lane of a vector's sum."""
+    if len(shape) == 2 and shape[0] >= _VECTOR_WIDTH:
+        return torch.empty_permuted((envs, *shape), (0, 2, 1)).zero_()
+    return torch.zeros(envs, *shape)
 
 
 def _share(algo: ArsConfig, policy: Policy, ranks: int) -> int:

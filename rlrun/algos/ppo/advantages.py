@@ -26,10 +26,15 @@ def gae(
     # log2(steps) rounds in place of a loop over the steps.
     reach = 1
     while reach < len(advantages):
-        advantages[:-reach] += carry[:-reach] * advantages[reach:]
-        carry[:-reach] = carry[:-reach] * carry[reach:]
+        advantages = advantages + carry * _ahead(advantages, reach)
+        carry = carry * _ahead(carry, reach)
         reach *= 2
     return advantages
+
+
+def _ahead(values: Tensor, steps: int) -> Tensor:
+    """Row t of the result is row t + `steps` of `values`, or 0 past the end."""
+    return torch.cat([values[steps:], torch.zeros_like(values[:steps])])
 
 
 def normalized(advantages: Tensor, team: Team) -> Tensor:
