@@ -1,9 +1,10 @@
-steps: 5_000_000
+steps: 20_000_000
 algo:
   name: ars
   directions: 256
-  top: 64
   sigma: 0.3
   horizon: 200
+policy:
+  mlp: {hidden: [16]}
 optim:
-  sgd: {lr: 0.3}
+  adamw: {lr: 0.1}

@@ -64,7 +64,7 @@ class Config(Section):
         "auto", "Compiled code on a CPU, CUDA graphs on a GPU. auto: if the run is long enough."
     )
     threads: Annotated[Count, Field(le=1024)] | Auto = setting(
-        "auto", "torch's CPU threads. auto: what the batch can use, and 1 in a sweep."
+        "auto", "CPU threads for the networks. auto: what the batch can use, and 1 in a sweep."
     )
     init_from: str | None = setting(None, "A run or checkpoint whose policy this run starts from.")
     log_every: CountOrZero | Auto = setting(

@@ -26,7 +26,7 @@ class Normalizer(nn.Module):
         self.shift = nn.Buffer(torch.zeros(width))
         self.gain = nn.Buffer(torch.ones(width))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Tensor:
         return ((x - self.shift) * self.gain).clamp(-CLIP, CLIP)
 
     def add(self, count: Tensor, sums: Tensor, squares: Tensor) -> None:

@@ -64,6 +64,13 @@ def test_every_update_starts_at_a_probability_ratio_of_one(overrides):
             assert scalars["train/clip_fraction"] == 0
 
 
+@pytest.mark.parametrize("env", ["pendulum", "cartpole policy=gru"])
+def test_the_first_update_sees_the_probabilities_with_which_the_policy_acted(env):
+    with algorithm_of(f"env={env} algo.epochs=1 algo.minibatches=1 optim.lr=0.1") as ppo:
+        for number in range(3):
+            assert abs(ppo.iterate(number, 0).scalars()["train/kl"]) < 1e-6
+
+
 @pytest.mark.parametrize("env", ["pendulum", "cartpole"])
 def test_the_gradient_is_that_of_the_textbook_loss(env):
     options = "algo.clip_value=0.05 algo.entropy_coef=0.3 algo.clip_ratio=0.05 algo.minibatches=1"
@@ -72,9 +79,9 @@ def test_the_gradient_is_that_of_the_textbook_loss(env):
         ppo.model.weights += 0.1 * torch.randn_like(ppo.model.weights)
         rows = torch.arange(ppo.rollout["value"].numel())
         ours, _ = ppo.updater._loss.gradient(rows[None], torch.ones(len(rows)) / len(rows))
-        data = {key: value.flatten(0, 1) for key, value in ppo.collector.rollout.items()}
+        data = {key: value.flatten(0, 1) for key, value in ppo.rollout.items()}
         x = ppo.collector.inputs[VECTOR].flatten(0, 1)
-        advantage, target = ppo.rollout["advantage"].flatten(), ppo.rollout["return"].flatten()
+        advantage, target = data["advantage"], data["return"]
     flat = ppo.model.weights.clone().requires_grad_()
     w = ppo.model.layout.views(flat)
 

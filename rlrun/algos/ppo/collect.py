@@ -43,7 +43,6 @@ class Collector(nn.Module):
         self.memory = Buffers(model.fresh_memory(frame))
         number, flag = torch.zeros(size), torch.zeros(size, dtype=torch.bool)
         self.episode = Buffers({"return": number.double(), "length": number, "discounted": number})
-        self._finished = Buffers({"count": number, "return": number.double(), "length": number})
         self._correlation = (
             torch.tensor(config.noise_correlation) if config.noise_correlation else None
         )
@@ -51,16 +50,18 @@ class Collector(nn.Module):
             self.exploration = nn.Buffer(torch.zeros(size, head.box_width))
 
         self.return_statistics = Normalizer([True])
-        self._return_tally = Tally(self.return_statistics, size)
+        self._return_tally = Tally(self.return_statistics, steps * size)
         normalizers = {VECTOR: model.policy.normalizer, CRITIC: model.critic_normalizer}
         self._tallies = {key: Tally(each, size) for key, each in normalizers.items() if each}
 
         self.inputs = _storage(model.inputs(frame, self.memory.tensors), steps)
         self._finals = _storage(self._critic_view(frame), steps)
-        row = dict.fromkeys(("log_prob", "value", "reward"), number)
+        self._episodes = _storage(self.episode.tensors, steps)  # each one's sums after each step
+        row = dict.fromkeys(("value", "reward"), number)
         row |= {
             "terminated": flag,
             "truncated": flag,
+            "outputs": torch.zeros(size, head.width),
             "choice": torch.zeros(size, head.commands.width),
         }
         self.rollout = _storage(row | self._recurrent_states(), steps)
@@ -76,13 +77,19 @@ class Collector(nn.Module):
 
     def collect(self, stream: Stream, steps_before: int) -> Tensor:
         """Fill the storage. Returns the count, total return and total length of ended episodes."""
-        self._finished.clear()
         self._watchdog.restart(steps_before)
         self.stepper.run(self._noise.draw(*stream).steps)
         self._watchdog.check()
-        return torch.stack(
-            [total.sum(dtype=torch.float64) for total in self._finished.tensors.values()]
-        )
+        ended = (self.rollout["terminated"] | self.rollout["truncated"]).double()
+        totals = [ended, ended * self._episodes["return"], ended * self._episodes["length"]]
+        return torch.stack([total.sum() for total in totals])
+
+    def log_probs(self) -> Tensor:
+        """Of the choices that were made. All at once, this spares each step a dozen operators."""
+        model = self._parts[1]
+        outputs, choice = (self.rollout[key].flatten(0, 1) for key in ("outputs", "choice"))
+        log_probs, _ = model.policy.head.score(outputs, model.views.get(LOG_STD), choice)
+        return log_probs.view_as(self.rollout["value"])
 
     def next_values(self) -> Tensor:
         """The value of the observation that each step produced, wherever GAE needs it.
@@ -103,6 +110,7 @@ class Collector(nn.Module):
 
     def reward_scale(self, team: Team) -> Tensor:
         """The spread of the discounted return, over this rollout and all earlier ones."""
+        self._return_tally.add(self._episodes["discounted"].view(-1, 1))
         self._return_tally.commit(team)
         mean, variance = self.return_statistics.mean[0], self.return_statistics.variance[0]
         # A return that hardly varies would otherwise be magnified without limit.
@@ -121,10 +129,9 @@ class Collector(nn.Module):
         outputs, hidden = policy.actor(weights, for_actor, memory.get(HIDDEN))
         value, critic_hidden = model.critic(weights, for_critic, memory.get(CRITIC_HIDDEN))
         choice = policy.head.sample(outputs, weights.get(LOG_STD), self._draws())
-        log_prob, _ = policy.head.score(outputs, weights.get(LOG_STD), choice)
 
         self._store(self.inputs, inputs)
-        acted = {"choice": choice, "log_prob": log_prob, "value": value[:, 0]}
+        acted = {"choice": choice, "outputs": outputs, "value": value[:, 0]}
         self._store(self.rollout, acted | self._recurrent_states())
         for key, tally in self._tallies.items():
             tally.add(frame[key])
@@ -152,14 +159,11 @@ class Collector(nn.Module):
         self.frame.assign(step.frame)
 
     def _follow_episodes(self, reward: Tensor, done: Tensor) -> None:
-        episode, finished = self.episode.tensors, self._finished.tensors
+        episode = self.episode.tensors
         episode["return"] += reward
         episode["length"] += 1
         episode["discounted"].mul_(self._gamma).add_(reward)
-        self._return_tally.add(episode["discounted"][:, None])
-        finished["count"] += done
-        finished["return"] += episode["return"] * done
-        finished["length"] += episode["length"] * done
+        self._store(self._episodes, episode)
         for total in episode.values():
             total.masked_fill_(done, 0)
 

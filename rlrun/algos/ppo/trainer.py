@@ -26,7 +26,7 @@ from rlrun.policy import Policy
 from rlrun.tensors import as_tensors
 
 # The operators in a rollout step without its task, in an update, and in each further GRU step.
-_ROLLOUT_OPERATORS, _UPDATE_OPERATORS, _UNROLLED_OPERATORS = 130, 260, 130
+_ROLLOUT_OPERATORS, _UPDATE_OPERATORS, _UNROLLED_OPERATORS = 110, 260, 130
 
 # Summing one lane's gradient takes as long as this many rows. A lane needs these multiplications.
 _ROWS_PER_SUM, _WORK_PER_LANE = 16, 120_000
@@ -43,7 +43,7 @@ class PpoTrainer(Algorithm):
         generator = seeded_generator("cpu", config.seed, "critic")
         self.model = ActorCritic(self.policy, self._algo, self.env.spec.critic_width, generator)
         self.collector = Collector(self.env, self.model, self._algo)
-        targets = ("next_value", "advantage", "return")
+        targets = ("log_prob", "next_value", "advantage", "return")
         self.rollout = self.collector.rollout | {
             key: torch.zeros_like(self.collector.rollout["value"]) for key in targets
         }
@@ -71,7 +71,7 @@ class PpoTrainer(Algorithm):
         update = (
             algo.epochs * algo.minibatches * (_UPDATE_OPERATORS + unrolled * _UNROLLED_OPERATORS)
         )
-        sample_bytes = 2 * policy.input_bytes + 12 * policy.head.width + 8 * algo.epochs + 100
+        sample_bytes = 2 * policy.input_bytes + 16 * policy.head.width + 8 * algo.epochs + 140
         return Workload(
             envs=envs,
             env_calls=iterations * algo.rollout_steps,
@@ -131,6 +131,7 @@ class PpoTrainer(Algorithm):
     def _conclude_rollout(self) -> None:
         """Estimate the advantages, and move the normalizers for the next rollout."""
         rollout, team = self.rollout, self._team
+        rollout["log_prob"].copy_(self.collector.log_probs())
         scale = self.collector.reward_scale(team)
         advantages = gae(
             rollout["reward"] / scale if self._algo.scale_rewards else rollout["reward"],

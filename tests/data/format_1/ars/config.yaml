@@ -12,6 +12,7 @@ algo:
   directions: 4
   top: null
   episodes: 1
+  horizon: null
   sigma: 0.05
   antithetic: true
   momentum: 0.0
