@@ -1,8 +1,6 @@
 defaults:
   - /rlrun_env_mujoco@_here_
   - _self_
-  # For ARS too: at a constant rate, it keeps leaving good gaits.
-  - override /schedule@_global_.schedule: cosine
 
 name: hopper
 id: Hopper-v5

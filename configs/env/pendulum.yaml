@@ -1,10 +1,7 @@
 defaults:
   - /rlrun_env_task@_here_
   - _self_
-  # For ARS too: no linear controller both swings up and balances.
-  - override /policy@_global_.policy: mlp
-  - override /optim@_global_.optim: adamw
-  - override /schedule@_global_.schedule: cosine
+  - override /policy@_global_.policy: mlp  # for ARS too: no linear controller both swings up and balances
 
 name: pendulum
 target: rlrun.envs.pendulum:Pendulum

@@ -1,3 +1,4 @@
+choose: {policy: mlp, optim: adamw, schedule: cosine}
 steps: 20_000_000
 algo:
   name: ars

@@ -1,4 +1,5 @@
 # A quarter of an episode shows a gait. Whole ones then pick a policy that does not fall over.
+choose: {schedule: cosine}
 steps: 7_000_000
 algo:
   name: ars

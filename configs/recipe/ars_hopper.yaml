@@ -1,4 +1,5 @@
 # With the reward for standing left in, it would learn to stand still.
+choose: {schedule: cosine}
 steps: 2_500_000
 algo:
   name: ars

@@ -1,3 +1,4 @@
+choose: {policy: mlp, optim: adamw, schedule: cosine}
 steps: 8_000_000
 algo:
   name: ars

@@ -1,3 +1,4 @@
+choose: {policy: mlp}
 steps: 3_000_000
 algo:
   name: ars

@@ -1,4 +1,5 @@
 # Smaller perturbations settle for spinning. The swing-up is over after 100 steps.
+choose: {optim: adamw, schedule: cosine}
 steps: 20_000_000
 algo:
   name: ars

@@ -10,5 +10,7 @@ algo:
   initial_std: 0.35
 policy:
   mlp: {activation: silu, normalize_obs: shrink}
+  gru: {normalize_obs: shrink}
+  linear: {normalize_obs: shrink}
 optim:
   adamw: {lr: 0.001}

@@ -58,7 +58,7 @@ class Algorithm(nn.Module, ABC):
 
     @staticmethod
     @abstractmethod
-    def workload(config: Config, policy: Policy, episode_limit: int, ranks: int) -> Workload: ...
+    def workload(config: Config, policy: Policy, ranks: int) -> Workload: ...
 
     @staticmethod
     @abstractmethod

@@ -6,6 +6,7 @@ from rlrun.policy import Policy
 
 _MULTIPLICATIONS_PER_THREAD = 750_000
 _ROWS_PER_THREAD = 1024
+_FEWEST_EAGER_SHARES = 40  # of those multiplications, before eager code gets any threads
 
 
 def threads_for(config: Config, policy: Policy, rows: int, slowness: int = 1) -> int:
@@ -13,5 +14,5 @@ def threads_for(config: Config, policy: Policy, rows: int, slowness: int = 1) ->
     by_work = slowness * rows * policy.multiplications // _MULTIPLICATIONS_PER_THREAD
     if not (config.compile and isinstance(config.env, TaskConfig)):
         # Eager operators gain little, and idle threads spin on the cores that a simulator needs.
-        return by_work if by_work >= 40 else 1
+        return by_work if by_work >= _FEWEST_EAGER_SHARES else 1
     return max(1, by_work, rows // _ROWS_PER_THREAD)

@@ -73,7 +73,7 @@ def _check_ars(config: Config, algo: ArsConfig) -> None:
     if algo.top and algo.directions and algo.top > algo.directions:
         raise UsageError(
             f"algo.top={algo.top} must not exceed algo.directions={algo.directions}. "
-            "Lower it, or set algo.top=null to use them all."
+            "A recipe may have set either. Lower algo.top, or set it to null to use them all."
         )
     if not algo.antithetic:
         refuse_if_set(algo, "algo.lipschitz", "algo.antithetic=true")

@@ -31,7 +31,7 @@ from rlrun.config.parse import (
     is_open_key,
     parse_config,
 )
-from rlrun.config.recipes import applicable_values
+from rlrun.config.recipes import applicable_values, chosen_options
 from rlrun.config.schema import GROUP_TAGS, Config, group_options
 from rlrun.config.user_files import user_folder_source
 from rlrun.errors import UsageError
@@ -69,12 +69,13 @@ class Composer(ConfigLoaderImpl):
         with self._plain_errors(config_name, overrides):
             primary = self._layered(config_name, overrides)
             # Which values of a recipe apply is known only once the groups have been chosen.
-            _store_tuned({})
+            choices = {"defaults": self._recipes_choices(primary, overrides, run_mode)}
+            _store_tuned(choices)
             config = load(primary, overrides)
             self._check_recipe_exists(config.hydra.runtime.choices)
             self._check_groups(config)
             if config.get("recipe"):
-                _store_tuned(applicable_values(config))
+                _store_tuned(choices | applicable_values(config))
                 config = load(primary, overrides)
             with open_dict(config):
                 config.pop("recipe", None)
@@ -98,6 +99,15 @@ class Composer(ConfigLoaderImpl):
         layered = {"defaults": [PRIMARY, "_self_", *chosen]} | values
         ConfigStore.instance().store("rlrun_layered", layered, provider="rlrun")
         return "rlrun_layered"
+
+    def _recipes_choices(
+        self, primary: str | None, overrides: list[str], run_mode: RunMode
+    ) -> list[dict[str, str]]:
+        _store_tuned({})
+        listed = self.compute_defaults_list(primary, overrides, run_mode)
+        name = listed.overrides.known_choices.get("recipe")
+        recipe = self.repository.load_config(f"recipe/{name}") if name else None
+        return chosen_options(str(name), cast(DictConfig, recipe.config)) if recipe else []
 
     def _check_groups(self, config: DictConfig) -> None:
         """Setting a group's name would relabel the option in use, and not choose another."""

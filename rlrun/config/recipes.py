@@ -10,11 +10,23 @@ from rlrun.errors import UsageError
 _TUNED_GROUPS = ("policy", "optim", "schedule")
 
 
+def chosen_options(name: str, recipe: DictConfig) -> list[dict[str, str]]:
+    """What the recipe chooses, as entries of a defaults list, over which the user's choices win."""
+    choices = recipe.get("choose", {})
+    if not (isinstance(choices, dict | DictConfig) and set(choices) <= set(_TUNED_GROUPS)):
+        raise UsageError(
+            f"recipe={name} can choose only {', '.join(_TUNED_GROUPS)}, "
+            "as in `choose: {optim: lamb}`."
+        )
+    return [{f"override /{group}@_global_.{group}": choices[group]} for group in map(str, choices)]
+
+
 def applicable_values(config: DictConfig) -> dict[str, Any]:
     """From a config composed with the recipe under its own key, the values to apply."""
     name, choices = config.hydra.runtime.choices.recipe, config.hydra.runtime.choices
     recipe = cast(dict[str, Any], OmegaConf.to_container(config.recipe))
     recipe.pop("untuned", None)  # a mark for `rlrun list`
+    recipe.pop("choose", None)
     with_latency = recipe.pop("with_latency", {})
     if with_latency and isinstance(config.latency, DictConfig) and _has_lag(config):
         recipe = cast(dict[str, Any], OmegaConf.to_container(OmegaConf.merge(recipe, with_latency)))

@@ -4,9 +4,11 @@ A step is a function without arguments that reads tensors and writes its results
 place. It has fixed shapes, draws no random numbers and never looks at a tensor's value from Python.
 """
 
-from rlrun.engine.compiled import CompileError, compile_steps, compiler_identity
+from rlrun.engine.cache import compiler_identity
+from rlrun.engine.compiled import compile_steps
 from rlrun.engine.cpu import configure_cpu
 from rlrun.engine.cuda_graph import capture_steps
+from rlrun.engine.orders import CompileError
 from rlrun.engine.recording import NotRecordable, record
 from rlrun.engine.step import Step
 

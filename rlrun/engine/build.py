@@ -20,9 +20,10 @@ from torch._inductor.codegen.common import init_backend_registration
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from rlrun.engine.compiled import PART_DONE, Order
+from rlrun.engine.cache import schedule_of
 from rlrun.engine.driver import library_source
 from rlrun.engine.lowering import Lowered, lower
+from rlrun.engine.orders import PART_DONE, Order
 from rlrun.engine.pickling import write_pickle
 from rlrun.engine.recording import Program, Slot
 from rlrun.engine.rewrites import Rewrites
@@ -76,8 +77,8 @@ def _build(orders: list[Order]) -> None:
         library = CppCodeCache.load(library_source(steps))
         print(PART_DONE, end="", flush=True)
     for order, lowered in zip(orders, steps, strict=True):
-        shutil.copyfile(library._name, order.scratch / "step.so")
-        write_pickle(order.scratch / "step.schedule", lowered.schedule)
+        shutil.copyfile(library._name, order.library)
+        write_pickle(schedule_of(order.library), lowered.schedule)
 
 
 def main() -> None:

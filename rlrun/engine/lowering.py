@@ -90,7 +90,13 @@ class _Observer(TorchDispatchMode):
             is_constant = key in self._earlier
             self.schedule.buffers.append(bytes(storage) if is_constant else storage.nbytes())
         geometry = ((*tensor.shape,), tensor.stride(), int(tensor.storage_offset()))
-        return View(list(self.tensors).index(key), tensor.dtype, *geometry)
+        return View(
+            list(self.tensors).index(key),
+            tensor.dtype,
+            *geometry,
+            tensor.is_conj(),
+            tensor.is_neg(),
+        )
 
 
 def _allocate_like(fake: Tensor) -> Tensor:

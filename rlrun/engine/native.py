@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import operator
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rlrun.engine.schedule import NativeCall, Schedule, TorchCall, View
 from rlrun.engine.step import Runner, repeating
+
+# Python handles no signal during a native call, so long runs of repeats are cut into slices.
+_SLICE_SECONDS = 0.05
 
 
 def bind(library: Path, schedule: Schedule, lanes: Sequence[Sequence[Tensor]]) -> Runner:
@@ -25,7 +29,7 @@ def bind(library: Path, schedule: Schedule, lanes: Sequence[Sequence[Tensor]]) -
         for number, stage in enumerate(schedule.stages)
     ]
     if len(stages) == 1:
-        return stages[0]  # the usual case, in which even the repeats never return to Python
+        return stages[0]  # the usual case, in which the repeats are native too
     return repeating(lambda: [stage(1) for stage in stages])
 
 
@@ -41,10 +45,15 @@ class _NativeStage:
         run.restype = ctypes.c_char_p
         stage, by_lane = functions[name], _array_of(map(ctypes.addressof, arguments))
         self._run = functools.partial(run, stage, by_lane, len(lanes))
+        self._slice = 1
 
     def __call__(self, times: int) -> None:
-        if failure := self._run(times):
-            raise RuntimeError(failure.decode().partition("\n")[0])
+        while times:
+            count, started = min(times, self._slice), time.perf_counter()
+            if failure := self._run(count):
+                raise RuntimeError(failure.decode().partition("\n")[0])
+            self._slice = 1 + int(count * _SLICE_SECONDS / (time.perf_counter() - started + 1e-9))
+            times -= count
 
 
 def _torch_stage(call: TorchCall, lanes: list[list[Tensor]]) -> Runner:
@@ -83,4 +92,6 @@ def _tensor(view: View, buffers: list[Tensor]) -> Tensor:
     base = buffers[view.buffer]
     offset = base.storage_offset() * base.itemsize // view.dtype.itemsize + view.offset
     empty = torch.empty(0, dtype=view.dtype)
-    return empty.set_(base.untyped_storage(), offset, view.shape, view.strides)
+    tensor = empty.set_(base.untyped_storage(), offset, view.shape, view.strides)
+    tensor = tensor.conj() if view.is_conjugated else tensor
+    return torch._neg_view(tensor) if view.is_negated else tensor

@@ -125,11 +125,14 @@ class _Recorder(TorchDispatchMode):
 
     def _slot_of(self, tensor: Tensor) -> Slot:
         if tensor not in self._slots:
+            if _is_recast(tensor):
+                raise NotRecordable("it keeps a view that changes a tensor's values; clone() it")
             if tensor._base is None:
                 self._add_input(tensor)
             else:
                 # The compiler takes inputs to be disjoint, so a view is made anew from its base.
-                geometry = (list(tensor.shape), list(tensor.stride()), tensor.storage_offset())
+                offset = tensor.storage_offset() - tensor._base.storage_offset()
+                geometry = (list(tensor.shape), list(tensor.stride()), offset)
                 base = self._slot_of(tensor._base)
                 self._add_call(aten.as_strided.default, (base, *geometry), {}, tensor)
         slot: Slot = self._slots[tensor]
@@ -150,6 +153,12 @@ class _Recorder(TorchDispatchMode):
             for storage in (storage_of(leaf) for leaf in tree_leaves(written) if leaf is not None):
                 if storage in self._inputs_by_storage and storage not in self._originals:
                     self._originals[storage] = self._inputs_by_storage[storage].clone()
+
+
+def _is_recast(tensor: Tensor) -> bool:
+    """Whether its place in memory leaves its values open, as for a conjugate or a real part."""
+    base = tensor if tensor._base is None else tensor._base
+    return tensor.is_conj() or tensor.is_neg() or tensor.dtype != base.dtype
 
 
 def storage_of(tensor: Tensor) -> int:

@@ -31,7 +31,7 @@ def _polynomial(coefficients: Sequence[float], x: Tensor) -> Tensor:
 
 
 class Rewrites:
-    """Gives each thread the same rows of the batch in every operator.
+    """Gives each thread the same rows of the batch in every matrix product.
 
     Left alone, the BLAS library splits each product in its own way, and the activations cross
     between the cores' caches after every layer.

@@ -15,6 +15,9 @@ class View:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int
+    # torch puts these two off until the values are read.
+    is_conjugated: bool
+    is_negated: bool
 
 
 class NativeCall(NamedTuple):

@@ -1,4 +1,4 @@
-"""Builds a run's algorithm and environments from its plan, and gives them an engine."""
+"""Builds a run's algorithm and environments from its plan."""
 
 import contextlib
 from collections.abc import Callable
@@ -48,7 +48,8 @@ def restore(
         algorithm.load_state_dict(checkpoint["ranks"][rank])
     except RuntimeError as error:
         raise UsageError(
-            f"The checkpoint no longer fits the environment, whose code must have changed. {error}"
+            "The checkpoint no longer fits: the environment's code has changed, or rlrun's. "
+            f"`rlrun train init_from=RUN` starts a new run from its policy. {error}"
         ) from error
     if reason := algorithm.env.lost_state():
         note(f"The episodes in progress start again, since {reason}. The rest is not bit for bit.")

@@ -1,6 +1,7 @@
 """Takes one run from its config, or its folder, to its summary."""
 
 import contextlib
+import dataclasses
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -117,16 +118,10 @@ class _Job:
     def _train(
         self, plan: Plan, meta: dict[str, Any], start: Loaded | None, insists_on_compiling: bool
     ) -> None:
-        config, stack, team, reporter = plan.config, self._stack, self._team, self._reporter
-        stack.enter_context(configure_cpu(1))  # the first weights then round alike in every run
+        stack, team, reporter = self._stack, self._team, self._reporter
         stack.enter_context(torch.no_grad())
-        algorithm = build_algorithm(plan, self._resources, stack)
-        stack.enter_context(configure_cpu(algorithm.operator_threads()))
-        progress = restore(algorithm, start.checkpoint if start else None, team.rank, reporter.note)
-        engine = start_engine(
-            algorithm, config, self._resources.cores, insists_on_compiling, reporter
-        )
-        config = changed(config, {"compile": engine != "eager"})
+        algorithm, progress, engine = self._assemble(plan, start, insists_on_compiling)
+        config = changed(plan.config, {"compile": engine != "eager"})
         if start:
             continuation.note_if_inexact(self._run, config, self._resources, reporter.note)
         team.gather(None)  # every rank has read the folder before the leader changes it
@@ -153,6 +148,24 @@ class _Job:
                     if config.eval.video:
                         self._film(algorithm.policy, plan, recorder, progress.steps)
                 recorder.summarize("finished", **score)
+
+    def _assemble(
+        self, plan: Plan, start: Loaded | None, insists_on_compiling: bool
+    ) -> tuple[Algorithm, Progress, str]:
+        team, reporter, cores = self._team, self._reporter, self._resources.cores
+        with contextlib.ExitStack() as attempt:
+            attempt.enter_context(configure_cpu(1))  # so that the first weights round alike
+            algorithm = build_algorithm(plan, self._resources, attempt)
+            attempt.enter_context(configure_cpu(algorithm.operator_threads()))
+            checkpoint = start.checkpoint if start else None
+            progress = restore(algorithm, checkpoint, team.rank, reporter.note)
+            engine = start_engine(algorithm, plan.config, cores, insists_on_compiling, reporter)
+            if not any(team.gather(plan.config.compile and engine == "eager")):
+                self._stack.enter_context(attempt.pop_all())
+                return algorithm, progress, engine
+        # An algorithm that was laid out for compiling rounds differently from its eager resume.
+        eager = dataclasses.replace(plan, config=changed(plan.config, {"compile": False}))
+        return self._assemble(eager, start, insists_on_compiling=False)
 
     def _film(self, policy: Policy, plan: Plan, recorder: Recorder, step: int) -> None:
         """A missing clip is no reason to fail a finished run."""

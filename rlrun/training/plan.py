@@ -28,7 +28,7 @@ from rlrun.sim.headless import choose_offscreen_renderer
 from rlrun.sim.simulator import Simulator, open_simulator
 from rlrun.team import Team
 from rlrun.training.engines import should_compile
-from rlrun.world import check_world, episode_limit
+from rlrun.world import check_world
 
 _EVALUATIONS = 10
 _LOGGED_ITERATIONS = 1000
@@ -87,7 +87,7 @@ def make_plan(
     if initial:
         _check_can_start_from(config, initial, spec)
     algorithm = ALGORITHMS[config.algo.name]
-    workload = algorithm.workload(config, policy, episode_limit(config, spec), resources.team.size)
+    workload = algorithm.workload(config, policy, resources.team.size)
     config = _settle(config, {"device": _faster_device(config, policy, workload, resources)})
     device = resources.device(config.device)
     if fits_here:

@@ -142,3 +142,22 @@ def test_a_choice_on_the_command_line_replaces_the_files():
 @pytest.mark.parametrize("path", ["été 2027/run", "sweep/optim=lamb"])
 def test_paths_need_no_second_quotes(path):
     assert shown(f"'init_from={path}'")["init_from"] == path
+
+
+def test_a_recipe_chooses_options_unless_the_user_does():
+    write(
+        "mine/recipe/ars_task.yaml",
+        "choose: {policy: mlp, optim: lamb}\npolicy:\n  mlp: {hidden: [3]}\n",
+    )
+    write(
+        "mine/experiment/plain.yaml", "# @package _global_\ndefaults:\n  - override /optim: sgd\n"
+    )
+
+    def chosen(more):
+        config = shown(f"-cd mine algo=ars env=task {more}")
+        return config["policy"].get("hidden"), config["optim"]["name"]
+
+    assert chosen("") == ([3], "lamb")
+    assert chosen("policy.hidden=[5] optim=adamw") == ([5], "adamw")
+    assert chosen("+experiment=plain") == ([3], "sgd")
+    assert chosen("recipe=none") == (None, "sgd")

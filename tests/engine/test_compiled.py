@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -56,9 +57,13 @@ def test_operators_without_generated_code_run_between_the_kernels():
         generator = torch.Generator().manual_seed(0)
         x, turns = torch.randn(6, 9, generator=generator), torch.randn(6, 3, 3, generator=generator)
         picks, order = torch.tensor([0, 0, 5]), torch.arange(9).flip(0)
+        last_row = torch.arange(36.0).view(4, 9)[2:].detach()[-1]  # its base starts at an offset
 
         def step():
             ranked = x.sort(1).values.cumsum(1) + torch.tensor([3.0, 1, 4, 1, 5, 9, 2, 6, 5])
+            turn = torch.complex(x, ranked)
+            ranked = ranked + 0.01 * (turn.conj() * turn).real + 0.1 * turn.conj().imag + last_row
+            ranked = ranked.sin()
             solved = torch.linalg.solve(turns, ranked[:, :3])
             precise = (ranked.double() @ ranked.double().T).float()
             turned = (turns.mT @ ranked.view(6, 3, 3)[:, :, :2]).flatten(1)
@@ -86,6 +91,20 @@ def test_a_failure_in_a_lane_is_an_error_and_not_a_crash():
     places[1].fill_(4)
     with pytest.raises(RuntimeError, match="out of bounds"):
         step.run(1)
+
+
+def test_a_signal_is_handled_in_the_middle_of_many_repeats():
+    count = torch.zeros(1, dtype=torch.long)
+    step = Step(lambda: count.add_(1))
+    compile_steps([step], 1, 1, print)
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+            step.run(10**11)
+    finally:
+        signal.signal(signal.SIGVTALRM, previous)
+    assert 0 < count < 10**11
 
 
 def test_concurrent_runs_build_once_and_agree(tmp_path):

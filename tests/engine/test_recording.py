@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from harness import algorithm_of, gym, rewind, task
-from rlrun.engine import NotRecordable, compiled, record
+from harness import algorithm_of, assert_same_run, gym, rewind, task
+from rlrun.engine import NotRecordable, cache, record
 from rlrun.engine.build import replay
 from rlrun.engine.rewrites import Rewrites, rational_tanh
 from rlrun.errors import UsageError
@@ -26,7 +26,7 @@ VARIANTS = [
 def keys(overrides, threads=1):
     with algorithm_of(overrides) as algorithm:
         return [
-            compiled.cache_key(record(s.function).program, threads) for s in algorithm.engine_steps
+            cache.cache_key(record(s.function).program, threads) for s in algorithm.engine_steps
         ]
 
 
@@ -82,11 +82,11 @@ def test_another_computation_gets_another_key(change):
 
 def test_threads_torch_and_the_cpu_are_in_the_key(monkeypatch):
     program = record(torch.zeros(1).zero_).program
-    seen = [compiled.cache_key(program, 1), compiled.cache_key(program, 2)]
+    seen = [cache.cache_key(program, 1), cache.cache_key(program, 2)]
     monkeypatch.setattr(torch, "__version__", "9.9")
-    seen.append(compiled.cache_key(program, 1))
-    monkeypatch.setattr(compiled, "compiler_identity", lambda: "#define __AVX9__ 1")
-    assert len({*seen, compiled.cache_key(program, 1)}) == 4
+    seen.append(cache.cache_key(program, 1))
+    monkeypatch.setattr(cache, "compiler_identity", lambda: "#define __AVX9__ 1")
+    assert len({*seen, cache.cache_key(program, 1)}) == 4
 
 
 def test_a_change_in_a_helper_module_of_a_task_changes_the_key(monkeypatch):
@@ -136,3 +136,19 @@ def test_without_a_compiler_auto_says_so_in_one_line(train, capsys, monkeypatch)
     assert capsys.readouterr().out.count("C++ compiler") == 1
     with pytest.raises(UsageError, match="install g"):
         train("compile=true")
+
+
+def test_a_kept_view_that_changes_the_values_is_refused():
+    turn = torch.tensor([1 + 2j])
+    for view in (turn.conj(), turn.imag):
+        with pytest.raises(NotRecordable, match="clone"):
+            record(view.clone)
+
+
+def test_a_run_whose_compiling_fails_is_the_eager_run(train, monkeypatch, capsys):
+    Path("file").touch()
+    monkeypatch.setenv("RLRUN_CACHE_DIR", "file/cache")
+    settings = "threads=2 steps=1e9 stop_at_return=0 eval.every=640"
+    failed = train(f"{settings} compile=auto")
+    assert capsys.readouterr().out.count("cannot be compiled") == 1
+    assert_same_run(failed, train(f"{settings} compile=false"))

@@ -78,3 +78,12 @@ def test_a_signal_to_one_rank_stops_them_all():
     ranks[1].terminate()
     assert [finish(rank).status for rank in ranks] == [143, 143]
     assert Run(Path("run")).summary["status"] == "interrupted"
+
+
+def test_compiled_ranks_with_lanes_learn_what_eager_ranks_do():
+    for compiles in ("true", "false"):
+        run_ranks(f"train {TINY['ppo']} threads=2 compile={compiles} hydra.run.dir=run_{compiles}")
+    assert Run(Path("run_true")).summary["engine"] == "compiled"
+    torch.testing.assert_close(
+        weights_of("run_true"), weights_of("run_false"), atol=1e-3, rtol=1e-3
+    )

@@ -67,7 +67,7 @@ class ArsTrainer(Algorithm):
         self.engine_steps = [self._episodes.stepper.step]
 
     @staticmethod
-    def workload(config: Config, policy: Policy, episode_limit: int, ranks: int) -> Workload:
+    def workload(config: Config, policy: Policy, ranks: int) -> Workload:
         assert isinstance(config.algo, ArsConfig)
         envs, steps = (
             _share(config.algo, policy, ranks) * config.algo.episodes,

@@ -39,6 +39,10 @@ class Lane:
         self._chunk.copy_(torch.where(self._chunk == self.chunks - 1, 0, self._chunk + 1))
 
 
+def whole(sequences: int, length: int, share: float, size: int) -> Lane:
+    return Lane(torch.arange(sequences)[None], torch.full((1, sequences * length), share), size)
+
+
 def split(sequences: int, length: int, threads: int, share: float, size: int) -> list[Lane]:
     """Lanes of equal shape. Any places left over repeat the last sequence, with no share."""
     lanes = min(threads, sequences)

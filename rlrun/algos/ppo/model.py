@@ -19,6 +19,12 @@ LOG_STD = "log_std"
 CRITIC_HIDDEN = "critic_hidden"
 
 
+def critic_network(policy: Policy, privileged_width: int = 0) -> Network:
+    # The return of even a linear controller is far from linear.
+    shape = MlpConfig() if isinstance(policy.config, LinearPolicyConfig) else policy.config
+    return Network("critic", shape, policy.feature_width + privileged_width, 1, 1.0)
+
+
 class ActorCritic(nn.Module):
     """The critic is a network of its own, of the actor's shape. They share any image encoders.
 
@@ -33,10 +39,10 @@ class ActorCritic(nn.Module):
         self._critic_width = critic_width if config.privileged_critic else 0
         self.critic_normalizer = None
         if self._critic_width and policy.config.normalize_obs:
-            self.critic_normalizer = Normalizer([True] * critic_width)
-        # The return of even a linear controller is far from linear.
-        shape = MlpConfig() if isinstance(policy.config, LinearPolicyConfig) else policy.config
-        self.critic = Network("critic", shape, policy.feature_width + self._critic_width, 1, 1.0)
+            self.critic_normalizer = Normalizer(
+                [True] * critic_width, magnifies=policy.config.normalize_obs != "shrink"
+            )
+        self.critic = critic_network(policy, self._critic_width)
         own = dict(self.critic.weights)
         if policy.head.box_width:
             own[LOG_STD] = Weight((policy.head.box_width,), fill=math.log(config.initial_std))

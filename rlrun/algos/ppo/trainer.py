@@ -12,7 +12,7 @@ from rlrun.algos.ppo.advantages import gae, normalized
 from rlrun.algos.ppo.collect import Collector
 from rlrun.algos.ppo.lanes import can_split
 from rlrun.algos.ppo.loss import DIAGNOSTICS, Loss
-from rlrun.algos.ppo.model import LOG_STD, ActorCritic
+from rlrun.algos.ppo.model import LOG_STD, ActorCritic, critic_network
 from rlrun.algos.ppo.update import GRADIENT_NORM, Updater
 from rlrun.algos.threads import threads_for
 from rlrun.config.algo import PpoConfig
@@ -23,6 +23,7 @@ from rlrun.config.section import settled
 from rlrun.engine import Step
 from rlrun.noise import seeded_generator
 from rlrun.policy import Policy
+from rlrun.policy.weights import WeightLayout
 from rlrun.tensors import as_tensors
 
 # The operators in a rollout step without its task, in an update, and in each further GRU step.
@@ -56,7 +57,7 @@ class PpoTrainer(Algorithm):
             self.engine_steps.append(self._conclusion)
 
     @staticmethod
-    def workload(config: Config, policy: Policy, episode_limit: int, ranks: int) -> Workload:
+    def workload(config: Config, policy: Policy, ranks: int) -> Workload:
         algo = config.algo
         assert isinstance(algo, PpoConfig)
         check_minibatches(config, algo, ranks)
@@ -87,7 +88,7 @@ class PpoTrainer(Algorithm):
     def useful_threads(config: Config, policy: Policy, workload: Workload) -> int:
         if not can_split(config, policy):
             return threads_for(config, policy, workload.rows_per_call)
-        work = workload.rows_per_call * policy.multiplications
+        work = workload.rows_per_call * WeightLayout(critic_network(policy).weights).size
         # Each lane adds a gradient to sum, so the best number grows as the root of the rows.
         return min(math.isqrt(workload.rows_per_call // _ROWS_PER_SUM), work // _WORK_PER_LANE)
 

@@ -5,7 +5,7 @@ import functools
 import torch
 from torch import Tensor, nn
 
-from rlrun.algos.ppo.lanes import Lane, can_split, split
+from rlrun.algos.ppo.lanes import Lane, can_split, split, whole
 from rlrun.algos.ppo.loss import DIAGNOSTICS, Loss
 from rlrun.algos.ppo.model import ActorCritic
 from rlrun.config.algo import PpoConfig
@@ -46,13 +46,14 @@ class Updater(nn.Module):
 
         sequences, size = self._order.shape[1], model.layout.size + len(DIAGNOSTICS)
         share = 1 / (sequences * length * team.size)
-        self._shares = torch.full((sequences * length,), share)
-        self._lanes = [Lane(torch.arange(sequences)[None], self._shares[None], size)]
+        self._lanes: list[Lane] = []
         if can_split(config, model.policy):
             self._lanes = split(sequences, length, settled(config.threads), share, size)
-        if team.size == len(self._lanes) == self._lanes[0].chunks == 1:
+        if team.size == 1 and sum(lane.chunks for lane in self._lanes) <= 1:
+            self._shares = torch.full((sequences * length,), share)
             self.steps = [Step(self._descend_by_whole_minibatch, uses_autograd=True)]
         else:
+            self._lanes = self._lanes or [whole(sequences, length, share, size)]
             adders = [functools.partial(self._add_chunk, lane) for lane in self._lanes]
             self.steps = [Step(*adders, uses_autograd=True), Step(self._descend_by_lanes)]
 
