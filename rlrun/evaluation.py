@@ -11,10 +11,13 @@ from torch import Tensor
 
 from rlrun.config.env import GymConfig, MujocoConfig
 from rlrun.config.schema import Config
+from rlrun.config.section import settled
+from rlrun.engine import configure_cpu
 from rlrun.errors import UsageError
 from rlrun.policy import Policy
 from rlrun.policy.normalizer import Normalizer, Tally
 from rlrun.rollout.episodes import Episodes
+from rlrun.rollout.threads import eager_threads
 from rlrun.sim.contract import Batch, Env, Spec
 from rlrun.sim.simulator import Simulator
 from rlrun.team import Team
@@ -69,6 +72,9 @@ class Evaluator:
         self._seed, self._episodes, self._variants = variants[0].seed, episodes, len(variants)
         self._waves = math.ceil(episodes / widest_wave(variants[0]))
         size = math.ceil(episodes / self._waves) * len(variants)
+        # Chosen here, so that a score rounds alike during training and after it.
+        useful = eager_threads(size * policy.multiplications)
+        self._threads = min(useful, settled(variants[0].threads))
         batch = Batch(size, policy.weights.device, autoreset=False, cores=cores, renders=bool(film))
         self._env = make_world(simulator, batch, variants, extra_noise)
         limit = episode_limit(variants[0], simulator.spec)
@@ -81,7 +87,8 @@ class Evaluator:
 
     def scores(self, seeds: Seeds) -> list[Score]:
         """A score for each variant."""
-        waves = [self._player.play((self._seed, seeds, wave)) for wave in range(self._waves)]
+        with configure_cpu(self._threads):
+            waves = [self._player.play((self._seed, seeds, wave)) for wave in range(self._waves)]
         if self._tally:
             self._tally.commit(Team())
         returns, lengths = (

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from rlrun.algos.ars.search import Ars, default_directions
 from rlrun.algos.contract import Algorithm, Iteration, Setup, Workload, require_finite
-from rlrun.algos.threads import threads_for
 from rlrun.config.algo import ArsConfig
 from rlrun.config.schema import Config
 from rlrun.config.section import settled
@@ -19,6 +18,7 @@ from rlrun.optim.rate import planned_rates
 from rlrun.policy import Policy
 from rlrun.policy.normalizer import Tally
 from rlrun.rollout.episodes import Episodes
+from rlrun.rollout.threads import threads_for
 from rlrun.world import episode_limit
 
 # The other settings are the search's.

@@ -14,7 +14,6 @@ from rlrun.algos.ppo.lanes import can_split
 from rlrun.algos.ppo.loss import DIAGNOSTICS, Loss
 from rlrun.algos.ppo.model import LOG_STD, ActorCritic, critic_network
 from rlrun.algos.ppo.update import GRADIENT_NORM, Updater
-from rlrun.algos.threads import threads_for
 from rlrun.config.algo import PpoConfig
 from rlrun.config.combinations import check_minibatches, refuse_if_set, sequence_steps
 from rlrun.config.optim import LambConfig
@@ -24,6 +23,7 @@ from rlrun.engine import Step
 from rlrun.noise import seeded_generator
 from rlrun.policy import Policy
 from rlrun.policy.weights import WeightLayout
+from rlrun.rollout.threads import threads_for
 from rlrun.tensors import as_tensors
 
 # The operators in a rollout step without its task, in an update, and in each further GRU step.
