@@ -52,7 +52,8 @@ def test_a_pages_commands_run_in_their_order_with_fewer_steps(page):
     assert cli(f"train {_BRIEF} hydra.run.dir=RUN").status == 0
     for line in commands(page):
         if not ELSEWHERE.search(line):
-            words = shlex.split(re.sub(r" steps=\S+", " steps=9000", line), comments=True)
+            brief = re.sub(r" steps=\S+", " steps=9000", line)
+            words = shlex.split(re.sub(r"--time-to \S+", "--time-to -9999", brief), comments=True)
             result = cli(f"{shlex.join(words[1:])} {SHORTENED.get(words[1], '')}")
             assert result.status == 0, f"{line}\n{result.err}"
 
