@@ -1,6 +1,6 @@
 """Trains each recipe on fresh seeds, scores it in Gymnasium, and rewrites the manual's table.
 
-All rows take about two hours of one core. Results stay in `outputs/scores`, so a second call
+All rows take about 90 minutes of one core. Results stay in `outputs/scores`, so a second call
 trains only what is missing, or what has a changed config.
 """
 

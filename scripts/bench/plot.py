@@ -21,7 +21,7 @@ def draw(rows: list[list[str]], file: Path) -> None:
         axes = figure.subplots()
         drawn = axes.barh(names, [length - 1 for length in lengths], 0.6, left=1, color="#2563eb")
         axes.bar_label(drawn, labels, padding=4)
-        axes.set(xscale="log", xlim=(min(1, *lengths) * 0.9, 6 * max(lengths)))
+        axes.set(xscale="log", xlim=(min(1, *lengths) * 0.9, 12 * max(lengths)))
         axes.set_xticks([1, 2, 4, 8, 16], ["1x", "2x", "4x", "8x", "16x"])
         axes.set_xlabel("rlrun's speed over that of the fastest peer, on two CPU cores")
         axes.minorticks_off()
