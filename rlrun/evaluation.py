@@ -75,7 +75,10 @@ class Evaluator:
         # Chosen here, so that a score rounds alike during training and after it.
         useful = eager_threads(size * policy.multiplications)
         self._threads = min(useful, settled(variants[0].threads))
-        batch = Batch(size, policy.weights.device, autoreset=False, cores=cores, renders=bool(film))
+        device = policy.weights.device
+        batch = Batch(
+            size, device, autoreset=False, cores=cores, renders=bool(film), is_scored=True
+        )
         self._env = make_world(simulator, batch, variants, extra_noise)
         limit = episode_limit(variants[0], simulator.spec)
         env = film(self._env) if film else self._env
@@ -87,6 +90,7 @@ class Evaluator:
 
     def scores(self, seeds: Seeds) -> list[Score]:
         """A score for each variant."""
+        self._env.renew()
         with configure_cpu(self._threads):
             waves = [self._player.play((self._seed, seeds, wave)) for wave in range(self._waves)]
         if self._tally:

@@ -20,7 +20,7 @@ from rlrun.errors import UsageError
 from rlrun.runs.files import partial_of, staged, write_atomically
 from rlrun.runs.folder import CHECKPOINTS, Run
 
-FORMAT = 1
+FORMAT = 2
 BEST, LAST = "best", "last"
 
 Checkpoint = dict[str, Any]

@@ -38,6 +38,8 @@ class Batch:
     factors: dict[str, np.ndarray] = field(default_factory=dict)
     cores: int = 1  # how many a simulator on the host may use
     renders: bool = False
+    # For a score: the env's own reward and episodes, without what only shapes training.
+    is_scored: bool = False
 
 
 class Transition(NamedTuple):
@@ -50,6 +52,12 @@ class Transition(NamedTuple):
     @property
     def done(self) -> Tensor:
         return self.terminated | self.truncated
+
+
+class EpisodeTotals(NamedTuple):
+    episodes: int
+    return_sum: float
+    length_sum: float
 
 
 class Env(nn.Module, ABC):
@@ -76,6 +84,14 @@ class Env(nn.Module, ABC):
 
     @abstractmethod
     def receive(self, noise: Noise) -> Transition: ...
+
+    def renew(self) -> None:
+        """Forget all that earlier episodes left behind, such as a curriculum's level."""
+
+    def take_own_episodes(self) -> EpisodeTotals | None:
+        """If training sees other rewards or episode ends than the env's own, the own episodes
+        that ended since the last call."""
+        return None
 
     def lost_state(self) -> str | None:
         """After `load_state_dict`, why the episodes could not be restored, if they could not."""
@@ -112,6 +128,12 @@ class Wrapper(Env):
 
     def receive(self, noise: Noise) -> Transition:
         return self.inner.receive(noise)
+
+    def renew(self) -> None:
+        self.inner.renew()
+
+    def take_own_episodes(self) -> EpisodeTotals | None:
+        return self.inner.take_own_episodes()
 
     def lost_state(self) -> str | None:
         return self.inner.lost_state()

@@ -3,13 +3,10 @@
 Workers import this module, so it does without torch and they start quickly.
 """
 
-import contextlib
 import copy
-import functools
 import importlib
 import traceback
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -19,7 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from rlrun.errors import RunError, describe
 from rlrun.sim.exchange import Exchange
-from rlrun.sim.physics import Randomizer
+from rlrun.sim.gym_physics import RandomizedPhysics, quiet_about_own_models
 from rlrun.spaces import Space
 
 
@@ -37,29 +34,11 @@ class GymFactory:
             importlib.import_module(self.module)
         gymnasium.registry.setdefault(self.registration.id, self.registration)
         kwargs = {"disable_env_checker": True} | copy.deepcopy(self.kwargs)
-        with _quiet_about_own_models(self.registration):
+        with quiet_about_own_models(self.registration):
             env = gymnasium.make(self.registration.id, **kwargs)
         for wrapper, wrapper_kwargs in self.wrappers:
             env = wrapper(env, **wrapper_kwargs)
         return env
-
-
-@contextlib.contextmanager
-def _quiet_about_own_models(registration: EnvSpec) -> Iterator[None]:
-    """MuJoCo would warn of Gymnasium's model files once per env, and in a log file besides."""
-    if not str(registration.entry_point).startswith("gymnasium.envs.mujoco"):
-        yield
-        return
-    import mujoco
-
-    previous = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(
-        lambda text: None if "deprecated" in text else warnings.warn(text, stacklevel=1)
-    )
-    try:
-        yield
-    finally:
-        mujoco.set_mju_user_warning(previous)
 
 
 @dataclass(frozen=True)
@@ -78,7 +57,7 @@ class GymGroup:
     def __init__(self, setup: GymSetup, indices: range, exchange: Exchange) -> None:
         self._setup, self._exchange = setup, exchange
         self._envs: dict[int, Any] = {}
-        self._randomizer: Randomizer | None = None
+        self._physics: dict[int, RandomizedPhysics] = {}
         self._for_each(indices, self._make, "being made")
 
     def reset(self) -> None:
@@ -129,17 +108,13 @@ class GymGroup:
 
     def _make(self, env: int) -> None:
         self._envs[env] = self._setup.make()
-        if self._setup.factors and self._randomizer is None:
-            self._randomizer = Randomizer(self._envs[env].unwrapped.model, self._setup.factors)
+        if self._setup.factors:
+            self._physics[env] = RandomizedPhysics(self._envs[env], self._setup.factors, env)
 
     def _reset(self, env: int) -> None:
         seed = self._exchange.episode_seed(env)
-        if self._randomizer:
-            import mujoco
-
-            physics = self._envs[env].unwrapped
-            self._randomizer.apply(env, seed, functools.partial(getattr, physics.model))
-            mujoco.mj_setConst(physics.model, physics.data)
+        if env in self._physics:
+            self._physics[env].before_reset(seed)
         observation, _ = self._envs[env].reset(seed=seed)
         self._exchange.ages[env] = self._exchange.returns[env] = 0
         self._setup.observations.write_row(self._exchange.observations, env, observation)

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import importlib
 import numbers
-import sys
 import time
 from functools import cached_property
 from typing import Any
@@ -18,7 +17,7 @@ from rlrun.errors import UsageError, describe
 from rlrun.imports import import_object, require, search_current_folder
 from rlrun.sim.contract import Spec
 from rlrun.sim.gym_group import GymFactory
-from rlrun.sim.physics import parameters_of
+from rlrun.sim.gym_physics import physical_parameters
 from rlrun.spaces import Space
 
 _EXTRAS = {
@@ -90,14 +89,13 @@ def _find(name: str) -> tuple[str, EnvSpec]:
 def _describe(env: gymnasium.Env[Any, Any], config: GymConfig) -> Spec:
     if isinstance(env.unwrapped, gymnasium.vector.VectorEnv):
         raise UsageError(f"env.id={config.id} is a vector env. Register the single one instead.")
-    mujoco, model = sys.modules.get("mujoco"), getattr(env.unwrapped, "model", None)
     return Spec(
         Space.of(env.observation_space, "observation"),
         Space.of(env.action_space, "action"),
         dt=config.dt or _control_period(env, bool(config.wrappers)),
         max_steps=_time_limit(env),
         frames_per_second=env.metadata.get("render_fps"),
-        parameters=parameters_of(model) if mujoco and isinstance(model, mujoco.MjModel) else (),
+        parameters=physical_parameters(env),
     )
 
 

@@ -57,6 +57,11 @@ class Loop:
         with stop.abandonable():
             started = time.perf_counter()
             iteration = self.algorithm.iterate(progress.iterations, progress.steps)
+            if own := self.algorithm.env.take_own_episodes():
+                episodes, returns, lengths = map(sum, zip(*self.team.gather(own), strict=True))
+                iteration = iteration._replace(
+                    episodes=episodes, return_sum=returns, length_sum=lengths
+                )
             progress.add(iteration, time.perf_counter() - started)
             is_last = progress.steps >= config.steps
             every = settled(config.eval.every) or math.inf

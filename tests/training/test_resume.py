@@ -204,7 +204,7 @@ class Trap:
     [
         ({"format_version": 1, "policy": Trap()}, "is not an rlrun checkpoint"),
         ({"weights": torch.zeros(1)}, "is not an rlrun checkpoint"),
-        ({"format_version": 2}, "from a newer rlrun"),
+        ({"format_version": 3}, "from a newer rlrun"),
         (None, "is damaged, or is not a checkpoint"),
     ],
 )

@@ -32,7 +32,7 @@ def test_the_folder_holds_what_the_manual_says(train):
     assert [row["step"] for row in run.metrics if "eval/return" in row] == [128, 256, 320]
     files = sorted((run.path / "checkpoints").iterdir())
     assert [file.name for file in files] == ["best.pt", "last.pt"]
-    assert all(torch.load(file, weights_only=True)["format_version"] == 1 for file in files)
+    assert all(torch.load(file, weights_only=True)["format_version"] == 2 for file in files)
 
 
 def test_tensorboard_has_the_metrics_and_the_hyperparameters(train):
