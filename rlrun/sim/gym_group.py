@@ -114,8 +114,9 @@ class GymGroup:
     def _reset(self, env: int) -> None:
         seed = self._exchange.episode_seed(env)
         if env in self._physics:
-            self._physics[env].before_reset(seed)
-        observation, _ = self._envs[env].reset(seed=seed)
+            observation, _ = self._physics[env].reset(seed)
+        else:
+            observation, _ = self._envs[env].reset(seed=seed)
         self._exchange.ages[env] = self._exchange.returns[env] = 0
         self._setup.observations.write_row(self._exchange.observations, env, observation)
 

@@ -25,9 +25,15 @@ class RandomizedPhysics:
     def __init__(
         self, env: gymnasium.Env[Any, Any], factors: Mapping[str, np.ndarray], index: int
     ) -> None:
+        self._wrapped = env
         self._env: Any = env.unwrapped
         self._index = index
         self._randomizer = Randomizer(self._env.model, factors)
+
+    def reset(self, episode_seed: int) -> tuple[Any, dict[str, Any]]:
+        """Start an episode under its factors, and return what the env's `reset` does."""
+        self.before_reset(episode_seed)
+        return self._wrapped.reset(seed=episode_seed)
 
     def before_reset(self, episode_seed: int) -> None:
         import mujoco
