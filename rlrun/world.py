@@ -54,7 +54,8 @@ def make_world(
 
 def episode_limit(config: Config, spec: Spec) -> int:
     """The most steps that ARS or an evaluation gives one episode."""
-    return spec.max_steps or config.episode_cap
+    cap = config.episode_cap
+    return spec.max_steps or (cap if isinstance(cap, int) else 10_000)
 
 
 def _factors(variants: Sequence[Config], size: int) -> dict[str, np.ndarray]:

@@ -44,7 +44,7 @@ def evaluate(
                 with writing(video):
                     film_to_file(trained.policy, trained.simulator, trained.config, video)
             score = trained.score("selection" if selection_seeds else "fresh")
-        capped = int((score.lengths >= trained.config.episode_cap).sum())
+        capped = int((score.lengths >= 10_000).sum())
         if capped and trained.simulator.spec.max_steps is None:
             warn(f"{capped} episodes were ended at episode_cap={trained.config.episode_cap}.")
     result = score.plain()

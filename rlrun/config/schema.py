@@ -1,7 +1,7 @@
 """The whole config of a run."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -26,7 +26,7 @@ from rlrun.config.span import Factor
 GROUP_TAGS = {"algo": "name", "env": "kind", "policy": "name", "optim": "name", "schedule": "name"}
 
 # These keys change only the rounding, and these nothing in the weights at all.
-MACHINE_KEYS = ("device", "compile", "threads")
+MACHINE_KEYS = ("device", "compile", "backend", "precision", "threads")
 NEUTRAL_KEYS = ("checkpoint", "env.workers", "env.timeout", "eval.video")
 # These decide when a run ends, and a resume may change them.
 LENGTH_KEYS = ("steps", "stop_at_return")
@@ -63,6 +63,13 @@ class Config(Section):
     compile: bool | Auto = setting(
         "auto", "Compiled code on a CPU, CUDA graphs on a GPU. auto: if the run is long enough."
     )
+    backend: Literal["auto", "native", "fused", "graph"] = setting(
+        "auto",
+        "The first way of compiling to try: native or fused on a CPU, fused or graph on a GPU.",
+    )
+    precision: Literal["auto", "float32", "tf32", "bfloat16"] = setting(
+        "auto", "Of the networks' products in training. auto: tf32 on a GPU that has it."
+    )
     threads: Annotated[Count, Field(le=1024)] | Auto = setting(
         "auto", "CPU threads for the networks. auto: what the batch can use, and 1 in a sweep."
     )
@@ -70,8 +77,8 @@ class Config(Section):
     log_every: CountOrZero | Auto = setting(
         "auto", "Environment steps between logged iterations. auto: steps / 1000."
     )
-    episode_cap: Count = setting(
-        10_000, "Where ARS and evaluation end an episode that has no time limit."
+    episode_cap: Count | Auto = setting(
+        "auto", "Where ARS and evaluation end an episode that has no time limit."
     )
     algo: Annotated[AlgoConfig, Field(discriminator="name")] = PpoConfig()
     env: Annotated[EnvConfig, Field(discriminator="kind")] = TaskConfig()
