@@ -32,7 +32,8 @@ class CommandLayout:
 
         low = np.array([bound for leaf in boxes for bound in leaf.low])
         high = np.array([bound for leaf in boxes for bound in leaf.high])
-        self.low, self.high = torch.tensor(_float32_within(low, high))
+        clip = np.array([leaf.clip or np.inf for leaf in self.columns[: self.box_width]])
+        self.low, self.high = torch.tensor(_float32_within(*np.clip([low, high], -clip, clip)))
         bounded = np.maximum(np.abs(low), np.abs(high)) < _LARGEST_MEANINGFUL_BOUND
         # Without a range, the unit is 1, around the point nearest 0 that is a unit inside.
         inside = np.minimum(np.maximum(0, low + 1), high - 1)

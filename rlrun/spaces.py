@@ -28,6 +28,7 @@ class Leaf:
     low: tuple[float, ...]
     high: tuple[float, ...]
     is_scalar: bool = False  # Discrete, whose values are numbers and not arrays
+    clip: float | None = None  # the largest size of an action; unlike a bound, it sets no scale
 
     def __str__(self) -> str:
         name = f"{self.name}: " if self.path else ""
