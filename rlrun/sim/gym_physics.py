@@ -2,60 +2,113 @@
 
 import contextlib
 import functools
+import inspect
+import re
 import sys
-import warnings
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 
-from rlrun.sim.physics import Randomizer, parameters_of
+from rlrun.sim.mujoco_log import quiet_about_own_models as quiet_about_own_models
+
+if TYPE_CHECKING:
+    from rlrun.sim.physics import ScalableModel
+
+# The names of MuJoCo's functions that simulate, and of an env's methods such as `_get_obs`.
+_SIMULATES = re.compile(r"mj_(step|forward|inverse|fwd|rne|crb|comPos|subtreeVel|sensor)")
+_OBSERVES = re.compile(r"(^|_)obs(erv|_|$)")
 
 
 def physical_parameters(env: gymnasium.Env[Any, Any]) -> tuple[str, ...]:
     mujoco, model = sys.modules.get("mujoco"), getattr(env.unwrapped, "model", None)
-    return parameters_of(model) if mujoco and isinstance(model, mujoco.MjModel) else ()
+    if not (mujoco and isinstance(model, mujoco.MjModel)):
+        return ()
+    from rlrun.sim.physics import parameters_of
+
+    return parameters_of(model)
 
 
 class RandomizedPhysics:
-    """Gives the env at `index` of a batch its factors for each episode."""
+    """Gives the env at `index` of a batch its factors for each episode.
+
+    An env's `reset` may draw masses of its own or build a new model, and then simulate and observe.
+    So its code works on the model without the factors, and they are put on for each call that
+    simulates or observes, and at the end for the episode.
+    """
 
     def __init__(
-        self, env: gymnasium.Env[Any, Any], factors: Mapping[str, np.ndarray], index: int
+        self, env: gymnasium.Env[Any, Any], ranges: Mapping[str, np.ndarray], index: int
     ) -> None:
-        self._wrapped = env
-        self._env: Any = env.unwrapped
-        self._index = index
-        self._randomizer = Randomizer(self._env.model, factors)
+        self._env, self._ranges, self._index = env, ranges, index
+        self._factors: dict[str, float] = {}
+        self._scalable: ScalableModel | None = None
+        self._is_scaled = False
+        self._stand_ins = [
+            (namespace, name, self._under_factors(function))
+            for namespace, name, function in _physical_calls(env.unwrapped)
+        ]
 
     def reset(self, episode_seed: int) -> tuple[Any, dict[str, Any]]:
         """Start an episode under its factors, and return what the env's `reset` does."""
-        self.before_reset(episode_seed)
-        return self._wrapped.reset(seed=episode_seed)
+        from rlrun.sim.physics import draw_factors
 
-    def before_reset(self, episode_seed: int) -> None:
-        import mujoco
+        self._take_off()
+        self._factors = draw_factors(self._ranges, self._index, episode_seed)
+        with contextlib.ExitStack() as stack:
+            for stand_in in self._stand_ins:
+                stack.enter_context(_replaced(*stand_in))
+            start = self._env.reset(seed=episode_seed)
+        self._put_on()
+        return start
 
-        model = self._env.model
-        self._randomizer.apply(self._index, episode_seed, functools.partial(getattr, model))
-        mujoco.mj_setConst(model, self._env.data)
+    def _under_factors(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if self._is_scaled:  # by an outer call
+                return function(*args, **kwargs)
+            self._put_on()
+            try:
+                return function(*args, **kwargs)
+            finally:
+                self._take_off()
+
+        return call
+
+    def _put_on(self) -> None:
+        from rlrun.sim.physics import ScalableModel
+
+        env: Any = self._env.unwrapped
+        if self._scalable is None or self._scalable.model is not env.model:
+            self._scalable = ScalableModel(env.model)
+        self._scalable.put_on(self._factors)
+        self._is_scaled = True
+
+    def _take_off(self) -> None:
+        if self._scalable:
+            self._scalable.take_off()
+        self._is_scaled = False
+
+
+def _physical_calls(env: Any) -> Iterator[tuple[dict[str, Any], str, Callable[..., Any]]]:
+    """Each function that reads the physics, with where the env looks it up and by which name."""
+    modules = {"mujoco", *(base.__module__ for base in type(env).__mro__)}
+    for namespace in (vars(sys.modules[module]) for module in modules & sys.modules.keys()):
+        for name, value in namespace.items():
+            if _SIMULATES.match(name):
+                yield namespace, name, value
+    for name, _ in inspect.getmembers(type(env), inspect.isfunction):
+        if _OBSERVES.search(name):
+            yield vars(env), name, getattr(env, name)
 
 
 @contextlib.contextmanager
-def quiet_about_own_models(registration: EnvSpec) -> Iterator[None]:
-    """MuJoCo would warn of Gymnasium's model files once per env, and in a log file besides."""
-    if not str(registration.entry_point).startswith("gymnasium.envs.mujoco"):
-        yield
-        return
-    import mujoco
-
-    previous = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(
-        lambda text: None if "deprecated" in text else warnings.warn(text, stacklevel=1)
-    )
+def _replaced(namespace: dict[str, Any], name: str, value: Any) -> Iterator[None]:
+    original = {name: namespace[name]} if name in namespace else {}
+    namespace[name] = value
     try:
         yield
     finally:
-        mujoco.set_mju_user_warning(previous)
+        del namespace[name]
+        namespace.update(original)

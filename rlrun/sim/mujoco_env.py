@@ -16,7 +16,7 @@ from rlrun.sim.contract import Batch
 from rlrun.sim.exchange import Exchange
 from rlrun.sim.gym_source import GymSource
 from rlrun.sim.host import HostEnv
-from rlrun.sim.physics import Randomizer
+from rlrun.sim.physics import Scaling, draw_factors
 
 _HOPPER_LIMITS = np.array([0.2, *[100] * 9])  # its tilt, then its joints and all speeds
 
@@ -66,7 +66,7 @@ class MujocoEnv(HostEnv):
         # Copying this row resets an env without waking the thread pool.
         self._sims.reset(stage=mujoco.mjtStage.mjSTAGE_NONE)
         self._rest_state = self._sims.state[0].copy()
-        self._randomizer = Randomizer(self._model, batch.factors)
+        self._scaling = Scaling(self._model, batch.factors)
         self._all = np.arange(batch.size)
 
     def start_episodes(self) -> None:
@@ -150,6 +150,7 @@ class MujocoEnv(HostEnv):
         if not self.batch.factors:
             return
         for env in envs:
-            seed = self.exchange.episode_seed(env)
-            self._randomizer.apply(env, seed, lambda name, env=env: self._sims.expand(name)[env])  # type: ignore[misc]
+            factors = draw_factors(self.batch.factors, env, self.exchange.episode_seed(env))
+            for field, values in self._scaling.fields(factors).items():
+                self._sims.expand(field)[env] = values
         self._sims.set_const(envs)

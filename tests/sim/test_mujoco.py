@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
 import torch
 
-from harness import Driver, assert_same_run
+from harness import TINY, Driver, assert_same_run, shell
 
 pytest.importorskip("mujoco.batch")
 
@@ -65,3 +67,11 @@ def test_randomized_physics_is_the_same_in_the_batch_and_in_gymnasium(parameter)
 
 def test_results_do_not_depend_on_the_number_of_threads(train):
     assert_same_run(*(train(f"env=hopper env.workers={threads}") for threads in (1, 2)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env", ["env=half_cheetah", "env=gym env.id=HalfCheetah-v5 env.workers=1"])
+def test_only_real_warnings_are_shown_and_none_leaves_a_log_file(env):
+    result = shell(f"train {TINY['ppo']} {env} +randomize.motor_strength=1e15 eval.episodes=1")
+    assert "simulation is unstable" in result.err and "deprecated" not in result.out + result.err
+    assert not list(Path().rglob("MUJOCO_LOG.TXT"))
