@@ -2,13 +2,15 @@
 
 import contextlib
 import gc
+import io
 import os
 import sys
+from collections.abc import Iterator
 
 import typer
 
 from rlrun.cli import check, evaluate, export, listing, margin, report, resume, train, tune
-from rlrun.errors import RlrunError
+from rlrun.errors import RlrunError, UsageError
 
 app = typer.Typer(
     help="Train reinforcement-learning controllers that still work with real latency.",
@@ -37,6 +39,8 @@ def main() -> None:
     gc.set_threshold(200_000)
     # With OpenMP's long default spin, two runs on the same cores slow each other tenfold.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack the letters of a name
     try:
         dispatch(sys.argv[1:])
     finally:
@@ -45,8 +49,22 @@ def main() -> None:
 
 def dispatch(arguments: list[str]) -> None:
     try:
-        app(arguments, prog_name="rlrun")
+        with _explaining_encoding_errors():
+            for argument in arguments:
+                argument.encode()  # what the locale cannot read is refused before a run is begun
+            app(arguments, prog_name="rlrun")
     except RlrunError as error:
         with contextlib.suppress(OSError):
             print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
+
+
+@contextlib.contextmanager
+def _explaining_encoding_errors() -> Iterator[None]:
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        raise UsageError(
+            f"{error.object!a} is not text in this locale's encoding, "
+            f"{sys.getfilesystemencoding()}. Write it in UTF-8, and set PYTHONUTF8=1."
+        ) from None

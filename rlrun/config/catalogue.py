@@ -31,7 +31,7 @@ def choices_in(values: dict[str, Any]) -> dict[str, str]:
     choices = {
         group: section["name"]
         for group, section in sections.items()
-        if isinstance(section, dict) and "name" in section
+        if isinstance(section, dict) and isinstance(section.get("name"), str) and section["name"]
     }
     if "env" in choices and choices["env"] not in packaged_names("env") and "kind" in values["env"]:
         kind = values["env"]["kind"]

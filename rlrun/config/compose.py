@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import functools
+import os
 import re
 import secrets
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
@@ -38,6 +40,9 @@ from rlrun.errors import UsageError
 from rlrun.imports import require
 
 PRIMARY = "train"
+
+# Hydra cannot sweep its own keys, so a comma in one of these is a part of the path.
+_FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
 
 
 class Composer(ConfigLoaderImpl):
@@ -73,7 +78,8 @@ class Composer(ConfigLoaderImpl):
             _store_tuned(choices)
             config = load(primary, overrides)
             self._check_recipe_exists(config.hydra.runtime.choices)
-            self._check_groups(config)
+            if config_name is not None:  # without one, Hydra is composing only its own part
+                self._check_groups(config)
             if config.get("recipe"):
                 _store_tuned(choices | applicable_values(config))
                 config = load(primary, overrides)
@@ -111,12 +117,20 @@ class Composer(ConfigLoaderImpl):
 
     def _check_groups(self, config: DictConfig) -> None:
         """Setting a group's name would relabel the option in use, and not choose another."""
+        if not isinstance(recipe := config.get("recipe", {}), DictConfig | dict):
+            raise UsageError(explain_group_value("recipe", recipe))
         for group in GROUP_TAGS:
-            section, chosen = config.get(group, {}), config.hydra.runtime.choices.get(group)
+            if group not in config:
+                raise UsageError(
+                    f"The config has no {group}. Begin the file's `defaults` with `- train`, and "
+                    f"name any other {group} after it: `- override /{group}: NAME`."
+                )
+            section, chosen = config[group], config.hydra.runtime.choices.get(group)
             if not isinstance(section, DictConfig | dict):
                 raise UsageError(explain_group_value(group, section))
             name = section.get("name", chosen)
-            if name != chosen and {name, chosen} <= packaged_names(group):
+            is_relabelled = name != chosen and {str(name), chosen} <= packaged_names(group)
+            if is_relabelled or not (name and isinstance(name, str)):
                 raise UsageError(explain_group_value(group, name))
 
     def _check_recipe_exists(self, choices: DictConfig) -> None:
@@ -138,10 +152,12 @@ class Composer(ConfigLoaderImpl):
 
     def _explain(self, error: object, config_name: str | None, overrides: list[str]) -> str | None:
         if isinstance(error, MissingConfigException) and error.missing_cfg_file:
-            group, _, choice = error.missing_cfg_file.rpartition("/")
-            if group:
+            missing = error.missing_cfg_file
+            group, _, choice = missing.rpartition("/")
+            if group and missing != config_name:
                 return _explain_choice(group, choice, self.get_group_options(group))
-            return f"There is no config file {choice}.yaml. Name its folder with -cd DIR."
+            file = missing if Path(missing).suffix else f"{missing}.yaml"
+            return f"There is no config file {file}. Name its folder with -cd DIR."
         found = re.match(r"Could not override '([^']+)'\.\nTo append to your config", str(error))
         if found is None:
             return None
@@ -170,13 +186,18 @@ def refusing_bad_input() -> Iterator[None]:
         raise UsageError(message) from error
 
 
+def task_config(config: DictConfig) -> DictConfig:
+    """A composed config without Hydra's own part."""
+    if "hydra" not in config:
+        return config
+    return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+
+
 def task_values(config: DictConfig) -> dict[str, Any]:
-    """A composed config without Hydra's own part, as plain values."""
+    """The same as plain values."""
     with refusing_bad_input():
-        task = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-        return cast(
-            dict[str, Any], OmegaConf.to_container(task, resolve=True, throw_on_missing=True)
-        )
+        values = OmegaConf.to_container(task_config(config), resolve=True, throw_on_missing=True)
+    return cast(dict[str, Any], values)
 
 
 def compose_values(overrides: Sequence[str]) -> dict[str, Any]:
@@ -189,11 +210,22 @@ def compose(overrides: Sequence[str]) -> Config:
 
 
 def with_quotes(overrides: Sequence[str]) -> list[str]:
-    """Quote each plain value, such as a path, whose accents or = Hydra would stumble over."""
-    return [
-        re.sub(r"""^([^=]+)=(?=.*[^ -<>-~])([^][(){},'"$\\]+)$""", r"\1='\2'", override)
-        for override in overrides
-    ]
+    """Quote each plain value, such as a path, that Hydra would stumble over or misread."""
+    return [_with_quotes(override) for override in overrides]
+
+
+def quoted_value(value: object) -> str:
+    return QuotedString(str(value), Quote.single).with_quotes()
+
+
+def _with_quotes(override: str) -> str:
+    key, _, value = override.partition("=")
+    is_path = key.lstrip("+") in _FOLDER_KEYS or (key == "init_from" and os.path.lexists(value))
+    is_escaped = value.startswith(("'", '"')) or "\\" in value
+    # It has an accent or a =, and none of the punctuation of a list, a sweep or a quote.
+    is_odd_text = re.fullmatch(r"""(?=.*[^ -<>-~])[^][(){},'"$\\]+""", value)
+    needs_quotes = is_odd_text or (value and is_path and not is_escaped)
+    return f"{key}={quoted_value(value)}" if needs_quotes else override
 
 
 def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:

@@ -32,6 +32,8 @@ def changed(config: Config, values: Mapping[str, Any]) -> Config:
 def explain_unknown_key(key: str, values: Mapping[str, Any]) -> str:
     """Why `key` is not in the config `values`, and what the user may have meant."""
     group, _, option = key.partition(".")
+    if option and key in values:
+        return f"{key} is written with dots, which a file does not take. Nest it under `{group}:`."
     if group in GROUP_TAGS and isinstance(values.get(group), Mapping):
         chosen = values[group].get(GROUP_TAGS[group])
         owners = [
@@ -62,7 +64,8 @@ def explain_unknown_key(key: str, values: Mapping[str, Any]) -> str:
     return f"{key} is not a config key. `rlrun train --cfg job` shows them all."
 
 
-def explain_group_value(group: str, name: object = "NAME") -> str:
+def explain_group_value(group: str, given: object = None) -> str:
+    name = given if given and isinstance(given, str) else "NAME"
     return (
         f"{group} is chosen as a whole: write {group}={name} (`rlrun list` shows the names). "
         f"In a file, write `- override /{group}: {name}` under `defaults`."

@@ -44,9 +44,11 @@ def applicable_values(config: DictConfig) -> dict[str, Any]:
     return recipe
 
 
+def sets_a_lag(key: str, value: object) -> bool:
+    """Whether this setting brings in the values that a recipe has for runs with latency."""
+    return key.endswith(".lag") and str(value) not in ("0", "0ms", "None")
+
+
 def _has_lag(config: DictConfig) -> bool:
     latency = flatten(cast(dict[str, Any], OmegaConf.to_container(config.latency)))
-    return any(
-        key.endswith(".lag") and str(lag) not in ("0", "0ms", "None")
-        for key, lag in latency.items()
-    )
+    return any(sets_a_lag(key, value) for key, value in latency.items())

@@ -3,39 +3,40 @@
 import re
 from pathlib import Path
 
-import yaml
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.sources_registry import SourcesRegistry
-from hydra.plugins.config_source import ConfigResult
-from omegaconf import DictConfig, OmegaConf
+from hydra.plugins.config_source import ConfigLoadError, ConfigResult
+from omegaconf import OmegaConf
 
 from rlrun.config.catalogue import packaged_folder
+from rlrun.config.yaml_files import read_yaml
 from rlrun.errors import UsageError
 
 _PACKAGE_LINE = re.compile(r"^#\s*@package\b.*", re.MULTILINE)
+_ENDINGS = (".yaml", ".yml", ".YAML", ".YML")
 
 
 class UserFiles(FileConfigSource):
-    """Hydra's own reader misses a `# @package` line behind a byte-order mark or a comment."""
+    """Hydra's own reader knows one ending, and misses a `# @package` line behind a comment."""
 
     @staticmethod
     def scheme() -> str:
         return "user"
 
+    def is_config(self, config_path: str) -> bool:
+        return _file_of(Path(self.path, config_path)) is not None
+
     def load_config(self, config_path: str) -> ConfigResult:
-        file = Path(self.path, self._normalize_file_name(config_path))
+        file = _file_of(Path(self.path, config_path))
+        if file is None:
+            raise ConfigLoadError(f"There is no config file {config_path} in {self.path}.")
+        values = read_yaml(file)
         try:
-            text = file.read_text(encoding="utf-8-sig")
-            header = self._get_header_dict("\n".join(_PACKAGE_LINE.findall(text)))
-            is_mapping = isinstance(yaml.safe_load(text), dict | None)
-            config = OmegaConf.create(text) if is_mapping else None
-        except UnicodeDecodeError:
-            raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-        except (OSError, ValueError, yaml.YAMLError) as error:
+            package_lines = _PACKAGE_LINE.findall(file.read_text(encoding="utf-8-sig"))
+            header = self._get_header_dict("\n".join(package_lines))
+            return ConfigResult(self.provider, self.full_path(), OmegaConf.create(values), header)
+        except ValueError as error:
             raise UsageError(f"{file} cannot be read: {error}") from None
-        if not isinstance(config, DictConfig):
-            raise UsageError(f"{file} must hold `key: value` lines, with a space after the colon.")
-        return ConfigResult(self.provider, self.full_path(), config, header)
 
 
 SourcesRegistry.instance().register(UserFiles)
@@ -47,10 +48,17 @@ def user_folder_source(folder: Path) -> str:
         raise UsageError(f"The config folder {folder} does not exist.")
     ours = packaged_folder()
     for packaged in ours.rglob("*.yaml"):
-        theirs = folder / packaged.relative_to(ours)
-        if theirs.exists() and not theirs.samefile(packaged):
+        theirs = _file_of(folder / packaged.relative_to(ours).with_suffix(""))
+        if theirs and not theirs.samefile(packaged):
             raise UsageError(
                 f"{theirs} would be ignored, because rlrun has a file of that name. "
                 f"Rename it, for instance to my_{theirs.name}, and choose it by that name."
             )
     return f"{UserFiles.scheme()}://{folder.absolute()}"
+
+
+def _file_of(name: Path) -> Path | None:
+    """The file that `name` means, with or without its ending."""
+    endings = ("",) if name.suffix.lower() in _ENDINGS else _ENDINGS
+    files = (Path(f"{name}{ending}") for ending in endings)
+    return next((file for file in files if file.is_file()), None)

@@ -1,11 +1,13 @@
+import os
 from pathlib import Path
 
+import gymnasium
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness import cli
+from harness import TINY, cli, shell
 from rlrun.config.catalogue import packaged_options
 from rlrun.config.compose import compose
 from rlrun.config.optim import LambConfig
@@ -99,6 +101,9 @@ def test_a_users_file_works_as_editors_save_it(encoding, newline):
         ("experiment/mine.yaml", "optim:\n\tlr: 1", "utf-8", "line 2"),
         ("experiment/mine.yaml", "steps:5", "utf-8", "space after the colon"),
         ("experiment/mine.yaml", "steps: 5\nsteps: 6", "utf-8", "duplicate key steps"),
+        ("algo/ppo.yml", "gamma: 0.5", "utf-8", "would be ignored"),
+        ("experiment/mine.yaml", "# @package _global_\n", "utf-8", "it is empty"),
+        ("experiment/mine.yaml", "defaults:\n- override /env:\n", "utf-8", "/env has no value"),
         ("experiment/mine.yaml", "steps: 5", "utf-8", "# @package _global_"),
         ("experiment/mine.yaml", "# @package _global_\nalgo: ars", "utf-8", "override /algo"),
     ],
@@ -161,3 +166,39 @@ def test_a_recipe_chooses_options_unless_the_user_does():
     assert chosen("policy.hidden=[5] optim=adamw") == ([5], "adamw")
     assert chosen("+experiment=plain") == ([3], "sgd")
     assert chosen("recipe=none") == (None, "sgd")
+
+
+@pytest.mark.parametrize(("file", "name"), [("arm.YAML", "arm.YAML"), ("arm.yml", "arm")])
+def test_a_file_may_have_any_of_yamls_endings(file, name):
+    write(f"mine/{file}", "seed: 6\n")
+    assert shown(f"-cd mine -cn {name}")["seed"] == 6
+    assert "no config file leg.yaml." in cli("train -cd mine -cn leg.yaml").err
+
+
+@pytest.mark.parametrize("folder", ["lag=2,seed=1", "try (2)", "0.10", "null", "[old]"])
+def test_a_runs_folder_is_named_as_typed(folder):
+    assert cli(f"train {TINY['ppo']} steps=1 'hydra.run.dir={folder}'").status == 0
+    assert os.listdir() == [folder]  # noqa: PTH208
+    assert shown(f"'init_from={folder}'")["init_from"] == folder
+
+
+def test_a_locale_without_accents_is_named_as_the_cause():
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    refused = shell("train hydra.run.dir=Größe", env=ascii_only)
+    assert refused.status == 2 and "PYTHONUTF8=1" in refused.err and not list(Path().iterdir())
+    Path("Größe").mkdir()
+    inside = shell(f"train {TINY['ppo']} steps=1", env=ascii_only, cwd="Größe")
+    assert inside.status == 0, inside.err
+
+
+@pytest.mark.parametrize(
+    ("env", "sigma", "rate"),
+    [("humanoid", 0.0075, 0.02), ("ant", 0.025, 0.015), ("walker2d", 0.025, 0.03)],
+)
+def test_untuned_recipes_move_the_actions_as_far_as_the_ars_paper_does(env, sigma, rate):
+    pytest.importorskip("mujoco")
+    config = compose(["algo=ars", f"env={env}"])
+    with gymnasium.make(config.env.id) as made:
+        half_range = float(made.action_space.high[0])
+    in_env_units = (config.algo.sigma * half_range, config.optim.lr * half_range)
+    assert in_env_units == pytest.approx((sigma, rate))
