@@ -22,8 +22,19 @@ from rlrun.runs.folder import CHECKPOINTS, Run
 
 FORMAT = 2
 BEST, LAST = "best", "last"
+_STEP_FILE = re.compile(r"step_(0|[1-9][0-9]*)\.pt")
 
 Checkpoint = dict[str, Any]
+
+_SIGNS_OF_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    ValueError,
+)
 
 
 class Loaded(NamedTuple):
@@ -35,30 +46,30 @@ class NewerFormat(UsageError):
     """The file is sound, so it must not be passed over as if it were damaged."""
 
 
+class NoCheckpoint(UsageError):
+    """The checkpoint that was asked for is missing or damaged."""
+
+
 def read_checkpoint(path: Path) -> Checkpoint:
     try:
-        data = io.BytesIO(path.read_bytes())
+        data = path.read_bytes()
     except OSError as error:
-        raise UsageError(f"The checkpoint {path} cannot be read: {error.strerror}.") from None
+        raise NoCheckpoint(f"The checkpoint {path} cannot be read: {error.strerror}.") from None
     try:
-        # torch does not verify the archive's checksums, so a flipped bit would load unnoticed.
-        if zipfile.ZipFile(data).testzip() is not None:
-            raise zipfile.BadZipFile
-        data.seek(0)
-        checkpoint = torch.load(data, map_location="cpu", weights_only=True)
+        checkpoint = torch.load(_verified(data), map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         checkpoint = None
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError):
-        raise UsageError(f"{path} is damaged, or is not a checkpoint.") from None
+    except _SIGNS_OF_DAMAGE:
+        raise NoCheckpoint(f"{path} is damaged, or is not a checkpoint.") from None
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("format_version"), int):
-        raise UsageError(f"{path} is not an rlrun checkpoint.")
+        raise NoCheckpoint(f"{path} is not an rlrun checkpoint.")
     if checkpoint["format_version"] > FORMAT:
         raise NewerFormat(
             f"{path} has checkpoint format {checkpoint['format_version']}, from a newer rlrun. "
             f"This one reads up to format {FORMAT}: upgrade it."
         )
     if not {"config", "policy", "step"} <= checkpoint.keys():
-        raise UsageError(f"{path} is not an rlrun checkpoint.")
+        raise NoCheckpoint(f"{path} is not an rlrun checkpoint.")
     return checkpoint
 
 
@@ -75,7 +86,7 @@ class Checkpoints:
             try:
                 checkpoint = read_checkpoint(path)
                 if "ranks" not in checkpoint:
-                    raise UsageError(f"{path} holds only a policy.")
+                    raise NoCheckpoint(f"{path} holds only a policy.")
             except NewerFormat:
                 raise
             except UsageError as error:
@@ -85,7 +96,7 @@ class Checkpoints:
                 note(f"{problem} Taking the last good one, {path.name}.")
             return Loaded(path, checkpoint)
         if passed_over:
-            raise UsageError(
+            raise NoCheckpoint(
                 f"{passed_over[0]} There is no earlier one to take. To train again from step 0, "
                 f"move {self.folder} away."
             )
@@ -119,7 +130,7 @@ class Checkpoints:
         """Newest first."""
         if self.last.exists():
             yield self.last
-        named = (re.fullmatch(r"step_(\d+)\.pt", path.name) for path in self.folder.glob("*.pt"))
+        named = (_STEP_FILE.fullmatch(path.name) for path in self.folder.glob("*.pt"))
         for step in sorted((int(match[1]) for match in named if match), reverse=True):
             yield self.folder / f"step_{step}.pt"
 
@@ -137,7 +148,7 @@ def load_checkpoint(
         places = (Path(which), checkpoints.folder / which, Path(source, which))
         path = next((place for place in places if place.is_file()), None)
         if path is None:
-            raise UsageError(f"The checkpoint {which} must be best, last, or a file that exists.")
+            raise NoCheckpoint(f"The checkpoint {which} must be best, last, or a file that exists.")
         return _load(path)
     if which == BEST and checkpoints.best.exists():
         try:
@@ -148,13 +159,26 @@ def load_checkpoint(
             note(f"{error} Taking the copy of the best policy that {checkpoints.last.name} holds.")
     newest = checkpoints.newest_sound(note)
     if newest is None:
-        raise UsageError(f"{source} has no checkpoint yet. `rlrun resume` continues the run.")
+        raise NoCheckpoint(f"{source} has no checkpoint yet. `rlrun resume` continues the run.")
     path, checkpoint = newest
     if which == BEST:
         if checkpoint["progress"]["best"]:
             return Loaded(path, checkpoint["progress"]["best"])
         note("The run has not been evaluated yet, so its last policy stands in for the best.")
     return Loaded(path, checkpoint)
+
+
+def _verified(data: bytes) -> io.BytesIO:
+    """A new archive of the records in `data`, each of which has matched its checksum.
+
+    torch verifies none, and heeds header fields that no checksum covers, so it gets only the copy.
+    """
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(copy, "w") as target:
+        for record in source.infolist():
+            target.writestr(record.filename, source.read(record))
+    copy.seek(0)
+    return copy
 
 
 def _load(path: Path) -> Loaded:
