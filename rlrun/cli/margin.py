@@ -1,6 +1,9 @@
 """`rlrun margin`."""
 
 import itertools
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,13 +11,16 @@ import typer
 
 from rlrun import formats
 from rlrun.cli.common import CheckpointOption, JsonOption, keeping_stdout_clean, print_json, writing
-from rlrun.errors import UsageError
+from rlrun.errors import RlrunError, UsageError
 from rlrun.imports import require
+from rlrun.reporter import Reporter
 from rlrun.runs.files import write_atomically
 from rlrun.terminal.console import say, show_table, warn
 
 if TYPE_CHECKING:
+    from rlrun.launch.jobs import Job
     from rlrun.margin.result import Margin
+    from rlrun.runs.folder import Run
 
 _FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -35,41 +41,83 @@ def margin(
 ) -> None:
     """Find how much latency, noise and model error a policy survives."""
     # A sweep's folders have = in their names, so only what is not a folder is an override.
-    overrides = [item for item in arguments if "=" in item and not Path(item).exists()]
+    overrides = [item for item in arguments if "=" in item and not os.path.lexists(item)]
     folders = [Path(item) for item in arguments if item not in overrides]
     if not folders:
         raise UsageError(f"There is no run's folder among: {' '.join(arguments)}")
     if out and out.suffix not in _FIGURE_SUFFIXES:
         raise UsageError(f"--out {out} must end in one of {', '.join(_FIGURE_SUFFIXES)}.")
     with keeping_stdout_clean():
-        from rlrun.margin.measure import measure_margin
+        from rlrun.launch.jobs import jobs_in
         from rlrun.margin.result import FILE
-        from rlrun.runs.folder import runs_in
-        from rlrun.terminal.progress import open_display
-        from rlrun.trained import open_trained
+        from rlrun.runs.checkpoints import NoCheckpoint
 
         if out:
             require("plot", "matplotlib")
-        margins = []
-        # Shared seeds, so that runs meet the same episodes.
-        settings = ["seed=0", f"eval.episodes={episodes}", *overrides]
-        with open_display() as display:
-            for run in runs_in(folders):
-                with open_trained(run, checkpoint, settings, display.note) as trained:
-                    margins.append(measure_margin(trained, str(run), max_lag, display))
-                margins[-1].overrides = overrides
-                with writing(run.path / FILE):
-                    write_atomically(
-                        run.path / FILE, margins[-1].model_dump_json(indent=1).encode()
-                    )
+        trial = _Trial(checkpoint, episodes, max_lag, overrides)
+        margins, skipped = trial.measure_all(jobs_in(folders, warn))
         figure = _draw(margins, out or folders[0] / "margin.png")
     if as_json:
-        runs = [each.model_dump(mode="json") for each in margins]
-        print_json({"runs": runs, "figure": figure and str(figure)})
-        return
-    for each in margins:
-        _show(each)
-    say(f"Saved {FILE} in each run's folder" + (f", and the figure as {figure}" if figure else "."))
+        print_json(
+            {
+                "runs": [each.model_dump(mode="json") for each in margins],
+                "skipped": [{"run": run, "reason": str(error)} for run, error in skipped.items()],
+                "figure": figure and str(figure),
+            }
+        )
+    else:
+        for each in margins:
+            _show(each)
+        also = f", and the figure as {figure}" if figure else "."
+        say(f"Saved {FILE} in each run's folder{also}")
+    for run, error in skipped.items():
+        warn(f"Skipped {run}: {error}")
+    if not all(isinstance(error, NoCheckpoint) for error in skipped.values()):
+        raise typer.Exit(1)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """What the command asks of each run."""
+
+    checkpoint: str
+    episodes: int
+    max_lag: int | None
+    overrides: list[str]
+
+    def measure_all(self, jobs: Sequence["Job"]) -> tuple[list["Margin"], dict[str, RlrunError]]:
+        """A job that cannot be measured does not stop the others. It comes back with the cause."""
+        from rlrun.terminal.progress import open_display
+
+        margins, skipped = [], {}
+        with open_display() as display:
+            for job in jobs:
+                try:
+                    margins.append(self._measure(job.run, display))
+                except RlrunError as error:
+                    skipped[str(job.folder)] = error
+        if not margins:
+            raise next(iter(skipped.values()))
+        return margins, skipped
+
+    def _measure(self, run: "Run", display: Reporter) -> "Margin":
+        from rlrun.margin.measure import measure_margin
+        from rlrun.margin.result import FILE
+        from rlrun.runs.checkpoints import NoCheckpoint
+        from rlrun.trained import open_trained
+
+        if not run.exists():
+            raise NoCheckpoint(f"{run} has not started, so it has no checkpoint yet.")
+        # Shared seeds, so that runs meet the same episodes.
+        settings = ["seed=0", f"eval.episodes={self.episodes}", *self.overrides]
+        with open_trained(run, self.checkpoint, settings, display.note) as trained:
+            if not run.is_finished:
+                display.note(f"{run} is not finished. This is its policy of step {trained.step:,}.")
+            margin = measure_margin(trained, str(run), self.max_lag, display)
+        margin.overrides = self.overrides
+        with writing(run.path / FILE):
+            write_atomically(run.path / FILE, margin.model_dump_json(indent=1).encode())
+        return margin
 
 
 def _draw(margins: list["Margin"], path: Path) -> Path | None:

@@ -9,7 +9,7 @@ import typer
 from rlrun.cli.common import JsonOption, keeping_stdout_clean, print_json, writing
 from rlrun.errors import UsageError
 from rlrun.imports import require
-from rlrun.terminal.console import say, show_table
+from rlrun.terminal.console import say, show_table, warn
 
 
 def report(
@@ -37,7 +37,7 @@ def report(
         from rlrun.report.tables import text_columns, text_rows
         from rlrun.report.writer import as_plain, files_folder, write_report
 
-        environments = by_environment(read_seeds(folders))
+        environments = by_environment(read_seeds(folders, warn))
         sections = [analyse(name, groups, threshold) for name, groups in environments.items()]
         with writing(page):
             write_report(sections, page)

@@ -7,6 +7,7 @@ import typer
 
 from rlrun.cli.common import Overrides, stoppable
 from rlrun.cli.train import show_jobs, show_run
+from rlrun.terminal.console import warn
 
 if TYPE_CHECKING:
     from rlrun.reporter import Reporter
@@ -28,7 +29,7 @@ def resume(
         if Run(folder).exists():
             show_run(lambda display: _resume_one(Run(folder), changes, display))
             return
-        jobs = jobs_to_resume(folder, changes)
+        jobs = jobs_to_resume(folder, changes, warn)
         start_job_server()
 
         from rlrun.training.continuation import check_resume_keys

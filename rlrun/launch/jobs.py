@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,15 @@ from typing import Any
 from rlrun.config.keys import flatten, is_under
 from rlrun.config.parse import changed, parse_config
 from rlrun.config.schema import LENGTH_KEYS, NEUTRAL_KEYS, Config
+from rlrun.config.upgrade import upgraded_request
 from rlrun.errors import UsageError
-from rlrun.runs.files import write_json
-from rlrun.runs.folder import Run, find_runs
+from rlrun.runs.files import read_json, write_json
+from rlrun.runs.folder import META, Run
+from rlrun.runs.walk import Tree, real_path, walk
 from rlrun.seeds import derive_seed
 
 MANIFEST = "rlrun_sweep.json"
-JOURNAL = "study.log"  # of a search
+JOURNAL, TRIALS = "study.log", "trials"  # of a search
 
 _LONGEST_NAME = 120
 
@@ -66,10 +68,11 @@ class Manifest:
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         path = folder / MANIFEST
+        saved = read_json(path) if path.exists() else {}
         try:
-            saved = json.loads(path.read_bytes()) if path.exists() else {}
-            return cls(folder, dict(saved.get("requests", {})), dict(saved.get("extensions", {})))
-        except (OSError, ValueError, AttributeError, TypeError) as error:
+            requests = {name: upgraded_request(x) for name, x in saved.get("requests", {}).items()}
+            return cls(folder, requests, dict(saved.get("extensions", {})))
+        except (ValueError, AttributeError, TypeError) as error:
             raise UsageError(f"{path} cannot be read: {error}") from None
 
     def record(self, jobs: Sequence[Job]) -> None:
@@ -84,29 +87,55 @@ class Manifest:
         )
 
 
-def unstarted_jobs(folder: Path) -> list[Job]:
-    """The jobs of all sweeps at or below `folder` that have no run yet."""
-    return [
+def jobs_in(
+    folders: Iterable[Path], note: Callable[[str], None], with_trials: bool = True
+) -> list[Job]:
+    """Each job at or below these folders once. Those that have no run yet have a config."""
+    jobs: dict[Path, Job] = {}
+    for folder in folders:
+        tree = walk(folder)
+        trials = [real_path(journal.with_name(TRIALS)) for journal in tree.files(JOURNAL)]
+        for place, job in _jobs_by_place(folder, tree, note).items():
+            if with_trials or place.parent not in trials:
+                jobs.setdefault(place, job)
+    return list(jobs.values())
+
+
+def _jobs_by_place(folder: Path, tree: Tree, note: Callable[[str], None]) -> dict[Path, Job]:
+    """A folder that holds no job is refused."""
+    for problem in tree.problems:
+        note(problem)
+    started = [Job(meta.parent) for meta in tree.files(META) if Run(meta.parent).exists()]
+    unstarted = [
         Job(path.parent / name, parse_config(values))
-        for path in sorted(folder.rglob(MANIFEST))
+        for path in tree.files(MANIFEST)
         for name, values in Manifest.read(path.parent).requests.items()
         if not Run(path.parent / name).exists()
     ]
-
-
-def jobs_to_resume(folder: Path, changes: dict[str, Any]) -> list[Job]:
-    """Every job below `folder`. `steps` extends them, and leaves alone any that is as long."""
-    if search := next(folder.rglob(JOURNAL), None):
-        raise UsageError(
-            f"{search.parent} holds a search. To go on with it, repeat its `rlrun tune` command "
-            f"with hydra.sweep.dir={search.parent}"
-        )
-    found = [Job(run.path) for run in find_runs(folder)] + unstarted_jobs(folder)
-    if not found:
+    if not started and not unstarted:
         Run.open(folder)  # raises, with the reason
-    extensions, jobs = Manifest.read(folder).extensions, []
-    for job in found:
-        own = extensions.get(str(job.folder.relative_to(folder)), {}) | changes
+    return {real_path(job.folder): job for job in started + unstarted}
+
+
+def jobs_to_resume(
+    folder: Path, changes: dict[str, Any], note: Callable[[str], None] = lambda _: None
+) -> list[Job]:
+    """Every job below `folder`. `steps` extends them, and leaves alone any that is as long."""
+    tree = walk(folder)
+    if journals := tree.files(JOURNAL):
+        raise UsageError(
+            f"{journals[0].parent} holds a search. To go on with it, repeat its `rlrun tune` "
+            f"command with hydra.sweep.dir={journals[0].parent}"
+        )
+    # A job may be in the records of its sweep and of a folder above. The latest word counts.
+    extensions = {
+        real_path(path.parent / name): length
+        for path in sorted(tree.files(MANIFEST), key=lambda path: path.stat().st_mtime)
+        for name, length in Manifest.read(path.parent).extensions.items()
+    }
+    jobs = []
+    for place, job in _jobs_by_place(folder, tree, note).items():
+        own = extensions.get(place, {}) | changes
         before = job.config or job.run.config
         after = changed(before, own)
         if after.steps <= before.steps:

@@ -64,15 +64,15 @@ def _default_threshold(groups: Sequence[Group]) -> float | None:
     goals = {seed.settings.get("stop_at_return") for seed in seeds}
     if len(goals) == 1 and None not in goals:
         return goals.pop()
-    finals = [np.median(_returns(group)) for group in groups if group.finished]
-    if not finals or not seeds:
+    medians = [np.median(_returns(group)) for group in groups if group.finished]
+    if not medians or not seeds:
         return None
     worst = min(seed.curve[:, 2].min() for seed in seeds)
-    return float(worst + _THRESHOLD_SHARE * (max(finals) - worst))
+    return float(worst + _THRESHOLD_SHARE * (max(medians) - worst))
 
 
 def _returns(group: Group) -> list[float]:
-    return [seed.final_return for seed in group.seeds if seed.final_return is not None]
+    return [seed.delivered_return for seed in group.seeds if seed.delivered_return is not None]
 
 
 def _first_reached(seed: Seed, threshold: float | None, column: int) -> float | None:
@@ -88,9 +88,11 @@ def _summary(groups: Sequence[Group], threshold: float | None) -> Table:
             [seed for seed in group.seeds if seed.status != REPEATED],
         )
         estimate = interquartile_mean(np.array(returns)) if returns else (None, None, None)
-        others = Counter(seed.status for seed in group.seeds if seed.final_return is None)
+        others = Counter(seed.status for seed in group.seeds if seed.delivered_return is None)
+        # A seed that is still to be continued has not missed the threshold.
+        ended = [seed for seed in group.seeds if seed.status in ("finished", "failed")]
         steps, seconds = (
-            [_first_reached(seed, threshold, column) for seed in counted] for column in (0, 1)
+            [_first_reached(seed, threshold, column) for seed in ended] for column in (0, 1)
         )
         row: dict[str, Cell] = {
             "group": group.name,
@@ -117,13 +119,17 @@ def _summary(groups: Sequence[Group], threshold: float | None) -> Table:
         "steps_to_threshold": "Steps to it",
         "seconds_to_threshold": "Seconds to it",
     }
-    note = "The interquartile mean (IQM) of the finished seeds, with a bootstrap interval."
+    note = (
+        "A run delivers its best checkpoint, which need not be where its curve ends, and scores it "
+        "on fresh episodes. This is the interquartile mean (IQM) over the finished seeds, with a "
+        "bootstrap interval."
+    )
     if threshold is not None:
         note += (
             f" The last columns are about an eval/return of {threshold:.4g}. They are medians over "
-            "all seeds, empty unless more than half reached it."
+            "the finished and failed seeds, empty unless more than half reached it."
         )
-    return Table("groups", "Final return", note, columns, rows)
+    return Table("groups", "Return of the delivered policy", note, columns, rows)
 
 
 def _comparisons(groups: Sequence[Group]) -> Table:
@@ -193,7 +199,7 @@ def _runs(groups: Sequence[Group]) -> Table:
             "problem": seed.problem,
             "seed": seed.seed,
             "steps": seed.steps,
-            "return": seed.final_return,
+            "return": seed.delivered_return,
         }
         for group in groups
         for seed in group.seeds

@@ -1,6 +1,6 @@
 """Reads runs, and groups those that differ only in their seed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,12 @@ import numpy as np
 
 from rlrun.config.keys import flatten, is_under, spell
 from rlrun.config.schema import LENGTH_KEYS, MACHINE_KEYS, NEUTRAL_KEYS
+from rlrun.config.upgrade import upgraded_request
 from rlrun.errors import UsageError
-from rlrun.launch.jobs import JOURNAL, unstarted_jobs
+from rlrun.launch.jobs import jobs_in
 from rlrun.margin.result import Margin, read_margin
-from rlrun.runs.folder import Run, find_runs
+from rlrun.runs.folder import METRICS, Run, logged_row
+from rlrun.runs.lines import read_lines
 
 # Keys that are likely to be what the user varied. The rest often just follow from these.
 _NAMING_ORDER = (
@@ -36,7 +38,7 @@ class Seed:
     status: str  # finished, interrupted, failed, unfinished, not started, repeated or unreadable
     problem: str = ""
     steps: int = 0
-    final_return: float | None = None
+    delivered_return: float | None = None
     # Rows of (step, seconds, eval/return).
     curve: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     margin: Margin | None = None
@@ -50,26 +52,17 @@ class Group:
 
     @property
     def finished(self) -> list[Seed]:
-        return [seed for seed in self.seeds if seed.final_return is not None]
+        return [seed for seed in self.seeds if seed.delivered_return is not None]
 
 
-def read_seeds(folders: Sequence[Path]) -> list[Seed]:
-    seeds: dict[Path, Seed] = {}
-    for folder in folders:
-        runs, waiting = find_runs(folder), unstarted_jobs(folder)
-        if not runs and not waiting:
-            Run.open(folder)  # raises, with the reason
-        # A search picks the luckiest of its trials, so only its fresh seeds are fair to count.
-        trials = {journal.parent / "trials" for journal in folder.rglob(JOURNAL)}
-        runs = [run for run in runs if run.path.parent not in trials]
-        seeds |= {run.path.resolve(): _read(run) for run in runs}
-        for job in waiting:
-            assert job.config is not None
-            settings = _settings(job.config.plain())
-            seeds[job.folder.resolve()] = Seed(
-                str(job.folder), job.config.seed, settings, "not started"
-            )
-    return list(seeds.values())
+def read_seeds(folders: Sequence[Path], note: Callable[[str], None]) -> list[Seed]:
+    # A search picks the luckiest of its trials, so only its fresh seeds are fair to count.
+    return [
+        Seed(str(job.folder), job.config.seed, _settings(job.config.plain()), "not started")
+        if job.config
+        else _read(job.run, note)
+        for job in jobs_in(folders, note, with_trials=False)
+    ]
 
 
 def by_environment(seeds: Sequence[Seed]) -> dict[str, list[Group]]:
@@ -110,7 +103,9 @@ def _grouped(seeds: Sequence[Seed]) -> list[Group]:
 
 def _each_seed_once(seeds: Sequence[Seed]) -> list[Seed]:
     """A second run of a seed is no new evidence. It stays in the list, without its results."""
-    ordered = sorted(seeds, key=lambda seed: (seed.seed or 0, seed.final_return is None, seed.path))
+    ordered = sorted(
+        seeds, key=lambda seed: (seed.seed or 0, seed.delivered_return is None, seed.path)
+    )
     return [
         Seed(seed.path, seed.seed, seed.settings, REPEATED)
         if index and seed.seed is not None and seed.seed == ordered[index - 1].seed
@@ -147,15 +142,21 @@ def _settings(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in flatten(values).items() if not is_under(key, ignored)}
 
 
-def _read(run: Run) -> Seed:
+def _read(run: Run, note: Callable[[str], None]) -> Seed:
     """The request, unlike the resolved config, is also known for a job that never started."""
     try:
         recorded, summary = run.config_values, run.summary
         extended = {key: recorded.get(key) for key in LENGTH_KEYS}
-        settings = _settings(run.meta.get("requested", recorded) | extended)
+        settings = _settings(upgraded_request(run.meta.get("requested", recorded)) | extended)
     except UsageError as error:
         return Seed(str(run), None, {}, "unreadable", str(error))
-    rows = [row for row in run.metrics if "eval/return" in row]
+    logged = {line.number: logged_row(line) for line in read_lines(run.path / METRICS)}
+    if broken := [number for number, row in logged.items() if row is None]:
+        note(
+            f"{run.path / METRICS} has {len(broken)} line(s) that cannot be read, from line "
+            f"{broken[0]} on. The curve leaves them out."
+        )
+    rows = [row for row in logged.values() if row and "eval/return" in row]
     return Seed(
         path=str(run),
         seed=recorded.get("seed"),
@@ -163,7 +164,7 @@ def _read(run: Run) -> Seed:
         status=summary.get("status", "unfinished"),
         problem=summary.get("error", ""),
         steps=summary.get("steps", rows[-1]["step"] if rows else 0),
-        final_return=summary.get("return_mean") if run.is_finished else None,
+        delivered_return=summary.get("return_mean") if run.is_finished else None,
         curve=np.array([[row["step"], row["seconds"], row["eval/return"]] for row in rows]).reshape(
             -1, 3
         ),

@@ -54,5 +54,5 @@ def aggregate_curve(curves: Sequence[np.ndarray]) -> tuple[np.ndarray, Estimate]
 
 def median_with_misses(values: Sequence[float | None]) -> float | None:
     """The median, where None is a seed that never got there and counts as slower than any."""
-    median = float(np.median([np.inf if value is None else value for value in values]))
+    median = float(np.median([np.inf if value is None else value for value in values] or np.inf))
     return median if np.isfinite(median) else None

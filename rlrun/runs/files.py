@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from rlrun.errors import UsageError
+
 PARTIAL = ".partial"
 
 
@@ -31,6 +33,16 @@ def write_atomically(path: Path, data: bytes | memoryview) -> None:
     with staged(path) as file:
         file.write(data)
     partial_of(path).replace(path)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{path} cannot be read: {error}") from None
+    if not isinstance(value, dict):
+        raise UsageError(f"{path} is damaged: it holds no keys.")
+    return value
 
 
 def write_json(path: Path, value: Any) -> None:

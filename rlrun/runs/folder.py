@@ -1,22 +1,24 @@
 """A run's folder: its config, its record of where it ran, its summary and its lock."""
 
 import contextlib
-import json
+import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
 from filelock import FileLock, Timeout
 
 from rlrun.config.parse import parse_config
 from rlrun.config.schema import Config
+from rlrun.config.yaml_files import RUN_CONFIG, RUN_META, as_yaml, read_yaml
 from rlrun.errors import UsageError
-from rlrun.runs.files import write_atomically, write_json
+from rlrun.runs.files import read_json, write_atomically, write_json
+from rlrun.runs.lines import Line, read_lines
+from rlrun.runs.walk import walk
 
-CONFIG, META, METRICS, SUMMARY = "config.yaml", "meta.json", "metrics.jsonl", "summary.json"
+CONFIG, META, METRICS, SUMMARY = RUN_CONFIG, RUN_META, "metrics.jsonl", "summary.json"
 CHECKPOINTS = "checkpoints"
 _LOCK = ".lock"
 
@@ -51,25 +53,25 @@ class Run:
     @property
     def config(self) -> Config:
         """The resolved config."""
+        values = self.config_values
         try:
-            return parse_config(self.config_values)
+            return parse_config(values)
         except UsageError as error:
             raise UsageError(f"In {self.path / CONFIG}: {error}") from None
 
     @property
     def config_values(self) -> dict[str, Any]:
-        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-        return self._read(CONFIG, lambda text: yaml.load(text, loader))
+        return read_yaml(self.path / CONFIG)
 
     @property
     def meta(self) -> dict[str, Any]:
-        return self._read(META, json.loads)
+        return read_json(self.path / META)
 
     @property
     def summary(self) -> dict[str, Any]:
         """How the run ended. Empty while it runs, after a kill, or if a resume must rewrite it."""
         with contextlib.suppress(UsageError):
-            return self._read(SUMMARY, json.loads)
+            return read_json(self.path / SUMMARY)
         return {}
 
     @property
@@ -78,17 +80,12 @@ class Run:
 
     @property
     def metrics(self) -> list[dict[str, Any]]:
-        """The logged iterations, up to any line that a kill or a fault left broken."""
-        rows = []
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            for line in (self.path / METRICS).read_bytes().splitlines():
-                rows.append(json.loads(line))
-        return rows
+        """The logged iterations, without any line that a kill or a fault left broken."""
+        return [row for line in read_lines(self.path / METRICS) if (row := logged_row(line))]
 
     def write_config(self, config: Config, meta: dict[str, Any]) -> None:
         write_json(self.path / META, meta)
-        text = yaml.safe_dump(config.plain(), sort_keys=False, allow_unicode=True)
-        write_atomically(self.path / CONFIG, text.encode())
+        write_atomically(self.path / CONFIG, as_yaml(config.plain()))
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         write_json(self.path / SUMMARY, summary)
@@ -130,26 +127,18 @@ class Run:
             return "requested" in self.meta
         return False
 
-    def _read(self, name: str, parse: Any) -> dict[str, Any]:
-        try:
-            value = parse((self.path / name).read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError, yaml.YAMLError) as error:
-            raise UsageError(f"{self.path / name} cannot be read: {error}") from None
-        if not isinstance(value, dict):
-            raise UsageError(f"{self.path / name} is damaged: it holds no keys.")
-        return value
+
+def logged_row(line: Line) -> dict[str, Any] | None:
+    """The numbers in a line of `metrics.jsonl`. A table tool adds null or NaN for absent ones."""
+    row = {
+        tag: value
+        for tag, value in (line.record or {}).items()
+        if isinstance(value, int | float) and math.isfinite(value)
+    }
+    return row | {"step": int(row["step"])} if {"step", "seconds"} <= row.keys() else None
 
 
 def find_runs(folder: Path) -> list[Run]:
-    """The runs at or below `folder`, in order of their names."""
-    runs = (Run(meta.parent) for meta in sorted(folder.rglob(META)))
+    """The runs at or below `folder`, each once, in order of their names."""
+    runs = (Run(meta.parent) for meta in walk(folder).files(META))
     return [run for run in runs if run.exists()]
-
-
-def runs_in(folders: Iterable[Path]) -> list[Run]:
-    """Each run at or below these folders once. A folder that holds none is refused."""
-    runs: dict[Path, Run] = {}
-    for folder in folders:
-        for run in find_runs(folder) or [Run.open(folder)]:
-            runs.setdefault(run.path.resolve(), run)
-    return list(runs.values())

@@ -6,27 +6,35 @@ import math
 import os
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from rlrun.runs.folder import METRICS, Run
-from rlrun.runs.tensorboard import PREFIX, EventFile
+from rlrun.errors import UsageError
+from rlrun.runs.folder import METRICS, Run, logged_row
+from rlrun.runs.lines import read_lines, write_lines
+from rlrun.runs.tensorboard import PREFIX, EventFile, scalar_events
 
 
 class MetricsLog:
-    """Opening the log cuts it back to `step`: what came later is about to be trained again."""
+    """Opening the log drops the rows after `step`, which are about to be trained again."""
 
     def __init__(self, run: Run, config: Mapping[str, Any], step: int) -> None:
-        kept = [row for row in run.metrics if row["step"] <= step]
+        kept = _drop_rows_after(run.path / METRICS, step)
         self._file = (run.path / METRICS).open("ab")
-        self._file.truncate(sum(len(_line(row)) for row in kept))
         # An event file cannot be cut, and not every reader honours a purge, so it is made anew.
-        outdated = list(run.path.glob(f"{PREFIX}*.rlrun"))
+        outdated = sorted(run.path.glob(f"{PREFIX}*.rlrun"))
         self.events = EventFile(run.path)
         # The name comes first, as the table cuts it short. Equal names would merge into one row.
         self.events.add_hyperparameters(config, f"{run.path.name} in {run.path.absolute().parent}")
         self._clock_zero = time.time() - (kept[-1]["seconds"] if kept else 0)
-        for row in kept:
-            self._add_events(row)
+        # A step whose row is gone from the log may still be in the events.
+        rows = {row["step"]: row for row in kept}
+        earlier = {at: event for at, event in scalar_events(outdated).items() if at <= step}
+        for at in sorted(rows | earlier):
+            if at in rows:
+                self._add_events(rows[at])
+            else:
+                self.events.write(earlier[at])
         self.events.flush()
         for path in outdated:
             path.unlink()
@@ -35,7 +43,7 @@ class MetricsLog:
         # JSON has no NaN, and a simulator's own metrics may hold one.
         finite = {tag: value for tag, value in scalars.items() if math.isfinite(value)}
         row = {"step": step, "seconds": round(seconds, 4), **finite}
-        self._file.write(_line(row))
+        self._file.write(json.dumps(row).encode() + b"\n")
         self._file.flush()
         self._add_events(row)
         self.events.flush()
@@ -55,5 +63,14 @@ class MetricsLog:
         self.events.add_scalars(row["step"], scalars, self._clock_zero + row["seconds"])
 
 
-def _line(row: dict[str, Any]) -> bytes:
-    return json.dumps(row).encode() + b"\n"
+def _drop_rows_after(path: Path, step: int) -> list[dict[str, Any]]:
+    """Returns the rows that stay. A line that is no row stays too, since it may be the user's."""
+    lines = [(line, logged_row(line)) for line in read_lines(path)]
+    if lines and not any(row for _, row in lines):
+        raise UsageError(
+            f"{path} has no row that can be read. Save it as UTF-8 with one JSON object on each "
+            "line, or move it away."
+        )
+    kept = [(line, row) for line, row in lines if row is None or row["step"] <= step]
+    write_lines(path, (line for line, _ in kept))
+    return [row for _, row in kept if row]

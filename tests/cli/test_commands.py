@@ -1,5 +1,6 @@
 import os
 import pty
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,8 @@ import pytest
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from harness import TINY, cli, gym, shell, task
+from harness import TINY, cli, gym, shell, task, tiny_config
+from rlrun.launch.jobs import Job, Manifest
 
 
 @pytest.mark.parametrize(
@@ -156,3 +158,21 @@ def test_check_describes_a_sound_env():
 def test_check_finds_faults(env, status, finding):
     result = cli(f"check {env} episode_cap=50")
     assert result.status == status and finding in result.out
+
+
+def test_margin_measures_the_jobs_that_it_can_and_names_the_others(train):
+    sound = train(f"{task('Bandit')} steps=1", folder="elsewhere").path
+    for name in ("bare", "damaged"):
+        shutil.copytree(sound, f"sweep/{name}")
+    shutil.rmtree("sweep/bare/checkpoints")
+    for file in Path("sweep/damaged/checkpoints").iterdir():
+        file.write_bytes(file.read_bytes()[:99])
+    for name in ("linked", "linked again"):
+        Path("sweep", name).symlink_to("../elsewhere")
+    Manifest.read(Path("sweep")).record([Job(Path("sweep/waiting"), tiny_config())])
+    result = cli("margin sweep --max-lag 1 --episodes 2 --json")
+    assert [each["run"] for each in result.json()["runs"]] == ["sweep/linked"]
+    skipped = ["sweep/bare", "sweep/damaged", "sweep/waiting"]
+    assert [each["run"] for each in result.json()["skipped"]] == skipped
+    assert all(f"Skipped {name}: " in result.err for name in skipped)
+    assert cli("margin sweep/bare").status == 2

@@ -13,7 +13,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness import cli, task, tiny_config
+from harness import ROOT, cli, task, tiny_config
 from rlrun.config.keys import with_values
 from rlrun.launch.jobs import Job, Manifest
 from rlrun.report.statistics import aggregate_curve, interquartile_mean, probability_of_beating
@@ -143,3 +143,51 @@ def test_a_browser_shows_the_figure_and_runs_nothing(tmp_path):
     ).stdout
     assert "<title>rlrun report</title>" in dom and "widths true" in dom
     assert "&lt;script&gt;document.title" in dom
+
+
+def test_runs_behind_links_count_once_and_broken_links_are_named():
+    for seed in range(3):
+        write_run(f"store/sweep/{seed}", 10, seed=seed)
+    write_run("store/unrelated", 99, seed=7)
+    write_run("store/picks/own", 10, seed=3)
+    links = {"a": "../sweep/0", "all": "../sweep", "latest": "own", "up": "..", "here": "."}
+    for name, target in (links | {"gone": "nowhere", "knot": "knot"}).items():
+        Path("store/picks", name).symlink_to(target)
+    result = cli("report store/picks store/sweep/1 --json")
+    (section,) = result.json()["environments"]
+    found = [row["folder"].removeprefix("store/picks/") for row in section["runs"]]
+    assert found == ["a", "all/1", "all/2", "own"]
+    assert all(f"picks/{name} is left out" in result.err for name in ("gone", "knot", "up"))
+
+
+def test_the_return_is_named_for_the_policy_that_it_belongs_to():
+    write_run("run", 10)
+    for text in (cli("report run").out, Path("run/report.html").read_text()):
+        assert "Return of the delivered policy" in text and "final return" not in text.lower()
+
+
+def test_a_seed_that_was_stopped_has_not_missed_the_threshold():
+    for seed, status in enumerate(["finished", "interrupted", None]):
+        write_run(f"runs/{seed}", 100 if status == "finished" else 1, status, seed=seed)
+    (section,) = cli("report runs --threshold 50 --json").json()["environments"]
+    assert section["groups"][0]["steps_to_threshold"] == 200
+
+
+def test_a_curve_goes_on_after_a_broken_line_which_is_named():
+    write_run("run", 100)
+    log = Path("run/metrics.jsonl")
+    log.write_text(log.read_text().replace('"step": 100,', '"step": 100'))
+    result = cli("report run --threshold 70 --json")
+    assert result.json()["environments"][0]["groups"][0]["steps_to_threshold"] == 300
+    assert "from line 2" in result.err
+
+
+def test_a_run_of_format_1_shares_its_group_with_a_new_one():
+    old = Path(shutil.copytree(ROOT / "tests/data/format_1/ars", "runs/old"))
+    requested = json.loads((old / "meta.json").read_text())["requested"]
+    write_run("runs/new", 10)
+    today = requested | {"seed": 5, "backend": "auto", "precision": "auto", "episode_cap": "auto"}
+    Path("runs/new/meta.json").write_text(json.dumps({"requested": today}))
+    Path("runs/new/config.yaml").write_text(yaml.safe_dump(today))
+    (section,) = cli("report runs --json").json()["environments"]
+    assert [group["finished"] for group in section["groups"]] == [2]
