@@ -79,6 +79,12 @@ def show_jobs(jobs: Sequence["Job"], folder: Path, launcher: "Command | None" = 
     from rlrun.runs.folder import Run
     from rlrun.terminal.progress import open_sweep_display
 
+    go_on = (
+        "Jobs that the launcher had submitted may still be running. Once they have ended,\n"
+        f"repeat the command with {quoted(f'hydra.sweep.dir={folder}')} to go on."
+        if launcher
+        else f"To go on: rlrun resume {quoted(folder)}"
+    )
     outcomes: Outcomes = {}
     pending = [job for job in jobs if job.has_work]
     if len(pending) < len(jobs):
@@ -94,16 +100,15 @@ def show_jobs(jobs: Sequence["Job"], folder: Path, launcher: "Command | None" = 
                     run_locally(pending, display, outcomes)
     except Stopped:
         _show_results(jobs, folder, outcomes)
-        if launcher:
-            say("Jobs that the launcher had submitted may still be running. Once they have ended,")
-            say(f"repeat the command with {quoted(f'hydra.sweep.dir={folder}')} to go on.")
-        else:
-            say(f"Stopped and saved. To go on: rlrun resume {quoted(folder)}")
+        say(go_on if launcher else f"Stopped and saved. {go_on}")
         raise
     _show_results(jobs, folder, outcomes)
     say(f"Saved in {folder}\nNext:\n  rlrun report {quoted(folder)}")
     say(f"  tensorboard --logdir {quoted(folder)}")
-    if any(outcome.status != "finished" for outcome in outcomes.values()):
+    statuses = {outcome.status for outcome in outcomes.values()}
+    if statuses - {"finished", "failed"}:
+        say(go_on)
+    if statuses - {"finished"}:
         raise typer.Exit(1)
 
 

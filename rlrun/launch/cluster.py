@@ -1,31 +1,51 @@
 """Hands a sweep's jobs to one of Hydra's launchers, such as Ray's or submitit's."""
 
 import os
+import signal
 from collections.abc import Sequence
 from pathlib import Path
 
 from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, open_dict
 
-from rlrun.config.compose import task_values
+from rlrun.config.compose import quoted_value
 from rlrun.config.parse import parse_config
-from rlrun.errors import describe
+from rlrun.errors import Stopped, describe
 from rlrun.launch.command import Command
 from rlrun.launch.jobs import Job
+from rlrun.launch.restarts import STUCK, checkpoint_stamp, is_stuck
 from rlrun.launch.sweep import Outcomes
 from rlrun.launch.worker import Outcome, work
+from rlrun.runs.files import read_json, write_json
 from rlrun.terminal.progress import PlainDisplay
 
+# In a launched job's folder: its config as it was checked, and what each of its starts began from.
+# A launcher may compose the config hours later, from files that the user has edited since.
+_ORDER = ".launch.json"
 
-def launched_job(config: DictConfig) -> Outcome:
+# When Ray gives up on one job, the launcher ends them all. So a stuck job must give up first.
+_RAY_RETRIES = 1000
+
+
+def launched_job(_: DictConfig) -> Outcome:
     """A launcher's retry or requeue calls this again, and so continues the run."""
-    folder = Path(HydraConfig.get().runtime.output_dir)
-    job = Job(folder, parse_config(task_values(config)))
-    return work(job, gpu=0, reporter=PlainDisplay(prefix=f"{folder.name}: "))
+    hydra = HydraConfig.get()
+    folder = Path(hydra.runtime.output_dir)
+    order = read_json(folder / _ORDER)
+    job = Job(folder, parse_config(order["config"]))
+    if is_stuck(job.run, order["starts"]):
+        return Outcome("interrupted", STUCK)
+    write_json(folder / _ORDER, order | {"starts": [*order["starts"], checkpoint_stamp(job.run)]})
+    try:
+        return work(job, gpu=0, reporter=PlainDisplay(prefix=f"{folder.name}: "))
+    except Stopped as stop:
+        if "ray" in hydra.launcher:
+            # Ray retries the job of a worker that exits, but takes an interrupt for a cancellation.
+            raise SystemExit(stop.exit_status) from None
+        raise
 
 
 def run_on_launcher(
@@ -34,35 +54,51 @@ def run_on_launcher(
     composed = command.composed
     composed.hydra.sweep.dir = str(folder.absolute())
     if "ray" in composed.hydra.launcher:
-        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-        with open_dict(composed):
-            init = composed.hydra.launcher.ray.init
-            init.include_dashboard = init.get("include_dashboard", False)
-            # Left out, the launcher fills in a size, with which Ray refuses to join a cluster.
-            init.object_store_memory = init.get("object_store_memory")
+        _set_up_ray(composed)
     callbacks = Callbacks(composed)
     context = HydraContext(config_loader=command.composer, callbacks=callbacks)
     launcher = Plugins.instance().instantiate_launcher(context, launched_job, composed)
     overrides = [
         [
             *job.overrides,
-            f"hydra.sweep.dir={_quoted(folder.absolute())}",
-            f"hydra.sweep.subdir={_quoted(job.folder.relative_to(folder))}",
+            f"hydra.sweep.dir={quoted_value(folder.absolute())}",
+            f"hydra.sweep.subdir={quoted_value(job.folder.relative_to(folder))}",
         ]
         for job in jobs
     ]
+    for job in jobs:
+        assert job.config is not None
+        job.folder.mkdir(parents=True, exist_ok=True)
+        write_json(job.folder / _ORDER, {"config": job.config.plain(), "starts": []})
     callbacks.on_multirun_start(config=composed, config_name=command.config_name)
     try:
         results = launcher.launch(overrides, initial_job_idx=0)
         outcomes.update(
             (job.folder, result.return_value) for job, result in zip(jobs, results, strict=True)
         )
+    except SystemExit as ending:
+        if ending.code == signal.SIGTERM:  # from the handler that `ray.init` puts in place of ours
+            raise Stopped(signal.SIGTERM) from None
+        raise
     except Exception as error:
-        # The launcher gave up on some job. The folders tell which ones finished.
-        lost = Outcome("failed", f"The launcher failed: {describe(error).strip().splitlines()[0]}")
-        outcomes.update((job.folder, lost) for job in jobs if not job.run.is_finished)
+        cause = f"The launcher gave up: {describe(error).strip().splitlines()[0]}"
+        outcomes.update((job.folder, _outcome_on_disk(job, cause)) for job in jobs)
     callbacks.on_multirun_end(config=composed, config_name=command.config_name)
 
 
-def _quoted(path: Path) -> str:
-    return QuotedString(str(path), Quote.single).with_quotes()
+def _set_up_ray(composed: DictConfig) -> None:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    with open_dict(composed):
+        ray = composed.hydra.launcher.ray
+        ray.init.include_dashboard = ray.init.get("include_dashboard", False)
+        # Left out, the launcher fills in a size, with which Ray refuses to join a cluster.
+        ray.init.object_store_memory = ray.init.get("object_store_memory")
+        ray.remote.max_retries = ray.remote.get("max_retries", _RAY_RETRIES)
+
+
+def _outcome_on_disk(job: Job, cause: str) -> Outcome:
+    """A job that the launcher lost track of was stopped or is still running: it has not failed."""
+    summary = job.run.summary
+    if summary.get("status") in ("finished", "failed"):
+        return Outcome(summary["status"], summary.get("error", ""))
+    return Outcome("unfinished", cause)

@@ -7,16 +7,17 @@ from pathlib import Path
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import OmegaConf, open_dict
 
-from rlrun.config.compose import parse_overrides, refusing_bad_input, task_values
+from rlrun.config.compose import refusing_bad_input, with_quotes
 from rlrun.config.keys import is_under
-from rlrun.config.parse import parse_config
 from rlrun.config.schema import NEUTRAL_KEYS, Config
 from rlrun.errors import UsageError
 from rlrun.launch.command import Command
+from rlrun.launch.configs import Configs
 from rlrun.launch.jobs import Job, Manifest, folder_name, identity
 from rlrun.runs.folder import Run
+from rlrun.terminal.progress import with_progress
 
 MAX_JOBS = 10_000
 
@@ -36,42 +37,17 @@ def sweep_folder(command: Command) -> Path:
 def task_overrides(command: Command) -> list[Override]:
     """The overrides for the jobs: those in `hydra.sweeper.params`, then the command line's."""
     hydra = command.composed.hydra
-    params = [f"{key}={value}" for key, value in (hydra.sweeper.get("params") or {}).items()]
+    listed = hydra.sweeper.get("params") or {}
+    params = with_quotes([f"{key}={value}" for key, value in listed.items()])
     given = OmegaConf.to_container(hydra.overrides.task)
     with refusing_bad_input():
         return OverridesParser.create(command.composer).parse_overrides([*params, *given])  # type: ignore[misc]
-
-
-class Configs:
-    """Composes jobs' configs. Composing is slow, so jobs that differ in the seed alone share it."""
-
-    def __init__(self, command: Command) -> None:
-        self._command = command
-        self._composed: dict[tuple[str, ...], DictConfig] = {}
-
-    def composed(self, overrides: Sequence[str]) -> DictConfig:
-        seeds = [item for item in overrides if item.startswith("seed=")]
-        rest = tuple(item for item in overrides if item not in seeds)
-        key = (*rest, "seed=") if seeds else rest
-        if key not in self._composed:
-            composer, whole = self._command.composer, self._command.composed
-            self._composed[key] = composer.load_sweep_config(whole, list(rest))
-        if seeds:
-            self._composed[key].seed = parse_overrides(seeds)["seed"]
-        return self._composed[key]
-
-    def config(self, overrides: Sequence[str]) -> Config:
-        try:
-            return parse_config(task_values(self.composed(overrides)))
-        except UsageError as error:
-            raise UsageError(f"In the job {' '.join(overrides)}: {error}") from None
 
 
 def expand(command: Command, folder: Path) -> list[Job]:
     """A job keeps the folder that an earlier sweep gave its config, however the grid has grown."""
     overrides = task_overrides(command)
     swept = {item.get_key_element() for item in overrides if item.is_sweep_override()}
-    configs, jobs = Configs(command), {}
     if neutral := [key for key in swept if is_under(key, NEUTRAL_KEYS)]:
         raise UsageError(f"{neutral[0]} does not change a run's result. Give it one value.")
     manifest = Manifest.read(folder)
@@ -80,19 +56,35 @@ def expand(command: Command, folder: Path) -> list[Job]:
         for name, values in manifest.requests.items()
         for extension in ({}, manifest.extensions.get(name, {}))
     }
-    for number, settings in enumerate(_combinations(overrides)):
-        config = configs.config(settings)
+    grid, composer = _combinations(overrides), Configs(command)
+    configs = {
+        number: composer.config(grid[number])
+        for number in with_progress(edges_first(grid), "Checking the configs")
+    }
+    jobs, taken = {}, set(names.values())
+    for number, settings in enumerate(with_progress(grid, "Naming the jobs")):
+        config = configs[number]
         key = identity(config.plain())
         if key not in names:
             name = _custom_name(command, settings, number) or _name(settings, swept, config)
-            if name in names.values():
+            if name in taken:
                 raise UsageError(
                     f"{folder / name} is the folder of a job with another config. Choose another "
                     "hydra.sweep.dir, or extend finished runs with `rlrun resume FOLDER steps=N`."
                 )
             names[key] = name
+            taken.add(name)
         jobs[key] = Job(folder / names[key], config, overrides=settings)
     return list(jobs.values())
+
+
+def edges_first(grid: Sequence[Sequence[str]]) -> list[int]:
+    """The jobs' numbers, from the grid's corners inward: a wrong value then comes up early."""
+    depths: dict[str, int] = {}
+    for column in zip(*grid, strict=True):
+        values = list(dict.fromkeys(column))
+        depths |= {value: min(place, len(values) - 1 - place) for place, value in enumerate(values)}
+    return sorted(range(len(grid)), key=lambda number: sum(map(depths.__getitem__, grid[number])))
 
 
 def _combinations(overrides: list[Override]) -> list[list[str]]:

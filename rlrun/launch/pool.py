@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any
@@ -15,6 +15,7 @@ import torch
 
 from rlrun.errors import Stopped
 from rlrun.launch.jobs import Job
+from rlrun.launch.restarts import STUCK, checkpoint_stamp, is_stuck
 from rlrun.launch.worker import Outcome, share_of_machine, work
 from rlrun.machine import usable_cores
 from rlrun.reporter import Reporter, Status
@@ -24,6 +25,9 @@ Event = Status | str | Outcome  # a string is a note
 
 _SECONDS_BETWEEN_STATUSES = 0.2
 
+# A process brings these on itself. Any other signal comes from outside.
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+
 
 @dataclass
 class _Running:
@@ -31,11 +35,16 @@ class _Running:
     process: Any
     cores: int
     gpu: int
+    starts: list[int]  # the checkpoint that each of the job's starts had
     outcome: Outcome | None = None
+    is_told_to_stop: bool = False
 
 
 class Pool:
-    """Use it as a context: SIGINT and SIGTERM then reach every job, and end in `Stopped`."""
+    """Use it as a context: SIGINT and SIGTERM then reach every job, and end in `Stopped`.
+
+    A job that something else stops or kills is started again, and goes on from its checkpoint.
+    """
 
     def __init__(self) -> None:
         self._context = multiprocessing.get_context("forkserver")
@@ -50,7 +59,7 @@ class Pool:
     def __exit__(self, kind: object, *_: object) -> None:
         with self._stack:
             for running in self._running.values():
-                running.process.terminate()
+                self.stop(running.job)
             while self._running:
                 list(self.events())
         if self._signal_number and kind is None:
@@ -70,14 +79,15 @@ class Pool:
         fits = taken + (_cores_of(job) if job else 1) <= usable_cores()
         return not self.is_stopping and (fits or not self._running)
 
-    def start(self, job: Job) -> None:
+    def start(self, job: Job, earlier_starts: Sequence[int] = ()) -> None:
+        starts = [*earlier_starts, checkpoint_stamp(job.run)]
         in_use = [running.gpu for running in self._running.values()]
         gpu = min(range(max(1, torch.cuda.device_count())), key=in_use.count)
         ours, theirs = self._context.Pipe(duplex=False)
         process = self._context.Process(target=_work, args=(job, gpu, theirs))
         process.start()
         theirs.close()
-        self._running[ours] = _Running(job, process, _cores_of(job), gpu)
+        self._running[ours] = _Running(job, process, _cores_of(job), gpu, starts)
         if self._signal_number:  # it came while the process was starting
             process.terminate()
 
@@ -85,6 +95,7 @@ class Pool:
         """Have a job save and end."""
         for running in self._running.values():
             if running.job is job:
+                running.is_told_to_stop = True
                 running.process.terminate()
 
     def events(self) -> Iterator[tuple[Job, Event]]:
@@ -94,16 +105,29 @@ class Pool:
             running = self._running[connection]
             try:
                 event = connection.recv()
-            except EOFError:
+            except (EOFError, OSError):  # the second if it died in the middle of a message
                 running.process.join()
                 del self._running[connection]
                 connection.close()
-                yield running.job, running.outcome or _outcome_of_exit(running.process.exitcode)
+                yield running.job, self._end_or_restart(running)
                 continue
             if isinstance(event, Outcome):
                 running.outcome = event
             else:
                 yield running.job, event
+
+    def _end_or_restart(self, ended: _Running) -> Event:
+        if ended.outcome and ended.outcome.status != "interrupted":
+            return ended.outcome
+        if self.is_stopping or ended.is_told_to_stop:
+            return Outcome("interrupted")
+        outcome = ended.outcome or _outcome_of_exit(ended.process.exitcode)
+        if outcome.status == "failed":
+            return outcome
+        if is_stuck(ended.job.run, ended.starts):
+            return Outcome("interrupted", f"{outcome.problem} {STUCK}")
+        self.start(ended.job, ended.starts)
+        return f"{outcome.problem} Starting it again."
 
     def _on_signal(self, number: int, frame: Any) -> None:
         self._signal_number = self._signal_number or number
@@ -116,12 +140,10 @@ def _cores_of(job: Job) -> int:
 
 
 def _outcome_of_exit(status: int) -> Outcome:
-    if status == -signal.SIGTERM:
-        return Outcome("interrupted")
-    cause = (
-        f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
-    )
-    return Outcome("failed", f"Its process {cause}.")
+    if status >= 0:
+        return Outcome("failed", f"Its process exited with {status}.")
+    cause = f"Its process was ended by {signal.Signals(-status).name}."
+    return Outcome("failed" if -status in _CRASHES else "interrupted", cause)
 
 
 class _Sender(Reporter):
@@ -147,8 +169,8 @@ def _work(job: Job, gpu: int, connection: Connection) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         outcome = work(job, gpu, _Sender(connection))
-    except Stopped:
-        outcome = Outcome("interrupted")
+    except Stopped as stop:
+        outcome = _outcome_of_exit(-stop.signal_number)
     connection.send(outcome)
 
 

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rlrun.errors import UsageError
+from rlrun.launch.grid import edges_first
 from rlrun.launch.jobs import Job, identity
 from rlrun.launch.pool import Pool
 from rlrun.launch.worker import Outcome, share_of_machine
 from rlrun.reporter import Status, SweepReporter
+from rlrun.terminal.progress import with_progress
 from rlrun.training.continuation import require_same_request
 from rlrun.training.plan import make_plan
 
@@ -20,7 +22,8 @@ _ANY_MACHINE = {"device": "cpu", "compile": False}
 def check_jobs(jobs: Sequence[Job], against_machine: bool = True) -> None:
     """Refuse the whole sweep if any job would be refused. A cluster's GPUs cannot be seen here."""
     planned = set()
-    for job in jobs:
+    order = edges_first([job.overrides for job in jobs])
+    for job in with_progress([jobs[number] for number in order], "Checking the jobs"):
         assert job.config is not None
         try:
             if job.run.exists():

@@ -13,7 +13,7 @@ from rlrun.training.plan import Resources
 
 
 class Outcome(NamedTuple):
-    status: str  # finished, interrupted or failed
+    status: str  # finished, interrupted, failed, or unfinished if a launcher lost track of it
     problem: str = ""
 
 

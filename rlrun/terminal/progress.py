@@ -4,17 +4,21 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn
 
 from rlrun import formats
 from rlrun.reporter import Reporter, Status, SweepReporter
-from rlrun.terminal.console import console, say
+from rlrun.terminal.console import console, say, warn
 
 _SECONDS_BETWEEN_LINES = 5.0
 _SECONDS_BETWEEN_UPDATES = 0.1
+_SECONDS_OF_SILENCE = 2.0
+
+T = TypeVar("T")
 
 
 def is_leading_rank() -> bool:
@@ -50,6 +54,16 @@ class _Throttle:
         if is_due:
             self._last = time.monotonic()
         return is_due
+
+
+def with_progress(items: Sequence[T], activity: str) -> Iterator[T]:
+    """Yields `items`, and says how far it has come if the work on them takes a while."""
+    due = time.monotonic() + _SECONDS_OF_SILENCE
+    for done, item in enumerate(items):
+        if time.monotonic() >= due:
+            warn(f"{activity}: {done:,}/{len(items):,}")
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+        yield item
 
 
 class PlainDisplay(Reporter):

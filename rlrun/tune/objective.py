@@ -8,7 +8,7 @@ from rlrun.runs.folder import Run
 
 @dataclass(frozen=True)
 class Objective:
-    """The final return, or the training time that it takes to reach `target`."""
+    """The delivered policy's return, or the training time that it takes to reach `target`."""
 
     target: float | None = None
 
@@ -18,7 +18,7 @@ class Objective:
 
     @property
     def name(self) -> str:
-        return "return" if self.target is None else f"seconds to {self.target:g}"
+        return "delivered return" if self.target is None else f"seconds to {self.target:g}"
 
     def of(self, run: Run) -> float:
         """A finished run's value. One that missed the target is worse than any that reached it."""

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, Trial, TrialState
 
 from rlrun.config.schema import Config
 from rlrun.errors import UsageError
-from rlrun.launch.jobs import JOURNAL, Job
+from rlrun.launch.jobs import TRIALS, Job
 from rlrun.launch.pool import Pool
 from rlrun.launch.worker import Outcome
 from rlrun.reporter import Status, SweepReporter
@@ -20,38 +19,6 @@ from rlrun.tune.objective import Objective
 from rlrun.tune.space import Space
 
 _STAGES = 10  # a trial is compared with the others at each tenth of its steps
-
-
-class _SweepLock:
-    """Optuna's own lock file outlives a kill. The folder's lock already keeps others out."""
-
-    def acquire(self) -> bool:
-        return True
-
-    def release(self) -> None:
-        pass
-
-
-def open_study(folder: Path, objective: Objective, request: str) -> optuna.Study:
-    """`request` describes the search, so that another one cannot be mixed into this folder's."""
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    journal = folder / JOURNAL
-    if journal.exists():  # a kill may have cut its last line short
-        with journal.open("r+b") as file:
-            file.truncate(file.read().rfind(b"\n") + 1)
-    study = optuna.create_study(
-        storage=JournalStorage(JournalFileBackend(str(journal), _SweepLock())),  # type: ignore[arg-type]
-        study_name="rlrun",
-        direction=objective.direction,
-        pruner=optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=4),
-        load_if_exists=True,
-    )
-    if study.user_attrs.get("request", request) != request:
-        raise UsageError(
-            f"{folder} holds a search with other settings. Choose another hydra.sweep.dir."
-        )
-    study.set_user_attr("request", request)
-    return study
 
 
 @dataclass
@@ -110,14 +77,12 @@ class Search:
         seed = derive_seed(self.seed, "sampler", number) % 2**32
         with warnings.catch_warnings(action="ignore"):  # some versions call the option experimental
             self.study.sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
-        return self.study.ask(self.space.distributions)
+        return self.study.ask()
 
     def _job(self, trial: Trial, reporter: SweepReporter) -> Job | None:
-        folder = self.folder / "trials" / f"{trial.number:03d}"
+        folder = self.folder / TRIALS / f"{trial.number:03d}"
         try:
-            if trial.params.keys() != self.space.distributions.keys():
-                raise UsageError("The search was killed while it drew this trial.")
-            overrides = self.space.overrides(trial.params)
+            overrides = self.space.overrides(self.space.draw(trial))
             return Job(folder, self.make_config([*overrides, f"seed={self.seed + trial.number}"]))
         except UsageError as error:  # values that are each allowed, but not together
             self.study.tell(trial, state=TrialState.FAIL)

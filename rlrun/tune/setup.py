@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from rlrun.config.compose import task_values
 from rlrun.errors import UsageError
 from rlrun.launch.command import Command
-from rlrun.launch.grid import Configs, sweep_folder, task_overrides
-from rlrun.launch.jobs import Job, identity
+from rlrun.launch.configs import Configs
+from rlrun.launch.grid import sweep_folder, task_overrides
+from rlrun.launch.jobs import TRIALS, Job
 from rlrun.launch.sweep import check_jobs
 from rlrun.runs.folder import Run
+from rlrun.tune.journal import describe_search, open_study
 from rlrun.tune.objective import Objective
-from rlrun.tune.search import Search, open_study
+from rlrun.tune.search import Search
 from rlrun.tune.space import space_of
 
 
@@ -22,8 +24,8 @@ def open_search(command: Command, objective: Objective) -> Iterator[Search]:
     folder, configs, overrides = sweep_folder(command), Configs(command), task_overrides(command)
     space = space_of(overrides, task_values(command.composed))
     corners = [configs.config(space.overrides(values)) for values in space.extremes()]
-    check_jobs([Job(folder / "trials" / "first", corners[0])])
-    request = repr((identity(corners[0].plain()), sorted(space.distributions.items()), objective))
+    check_jobs([Job(folder / TRIALS / "first", corners[0])])
+    request = describe_search(corners[0], space, objective)
     with Run(folder).locked():
         study = open_study(folder, objective, request)
         yield Search(study, space, objective, folder, corners[0].seed, configs.config)

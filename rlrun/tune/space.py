@@ -12,6 +12,7 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.trial import Trial
 from pydantic import ValidationError
 
 from rlrun.config.algo import PpoConfig
@@ -29,6 +30,10 @@ class Space:
     def overrides(self, values: dict[str, Any]) -> list[str]:
         rounded = {key: f"{x:.7g}" if isinstance(x, float) else x for key, x in values.items()}
         return [*self.fixed, *(f"{key}={value}" for key, value in rounded.items())]
+
+    def draw(self, trial: Trial) -> dict[str, Any]:
+        """The trial's values. Any that it had drawn before a kill stay."""
+        return {key: _suggest(trial, key, each) for key, each in self.distributions.items()}
 
     def extremes(self) -> list[dict[str, Any]]:
         """For each key, its every choice or both its ends, with the others at their first."""
@@ -106,6 +111,16 @@ def _is_whole(key: str, values: dict[str, Any]) -> bool:
     except ValidationError as error:
         return any(problem["type"] == "int_from_float" for problem in error.errors())
     return False
+
+
+def _suggest(trial: Trial, key: str, distribution: Any) -> Any:
+    if isinstance(distribution, CategoricalDistribution):
+        return trial.suggest_categorical(key, distribution.choices)
+    suggest = (
+        trial.suggest_int if isinstance(distribution, IntDistribution) else trial.suggest_float
+    )
+    low, high = distribution.low, distribution.high
+    return suggest(key, low, high, step=distribution.step, log=distribution.log)
 
 
 def _extremes(distribution: Any) -> list[Any]:

@@ -4,12 +4,9 @@ import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
 from optuna.trial import FrozenTrial
 
-from rlrun.config.catalogue import choices_in
-from rlrun.config.compose import compose_values
-from rlrun.config.keys import differing_keys, flatten, with_values
+from rlrun.config.yaml_files import as_yaml
 from rlrun.launch.jobs import Job
 from rlrun.runs.files import write_atomically
 from rlrun.tune.objective import Objective
@@ -57,23 +54,9 @@ def ranked(finalists: list[Finalist]) -> list[Finalist]:
 
 
 def write_winner(winner: Finalist, folder: Path) -> Path:
-    """As changes to rlrun's own options, so that it needs none of the user's other files."""
+    """With every key, as a run's config has, so that no recipe or other file can alter it."""
     config = winner.jobs[0].config
     assert config is not None
-    values = config.model_copy(update={"seed": 0}).plain()
-    choices = choices_in(values)
-    differing = differing_keys(
-        compose_values([f"{key}={name}" for key, name in choices.items()]), values
-    )
-    changes = {key: value for key, value in flatten(values).items() if key in differing}
-    defaults = [
-        "train",
-        *({f"override {group}": name} for group, name in choices.items()),
-        "_self_",
-    ]
-    text = yaml.safe_dump(
-        {"defaults": defaults} | with_values({}, changes), sort_keys=False, allow_unicode=True
-    )
     path = folder / f"{WINNER}.yaml"
-    write_atomically(path, text.encode())
+    write_atomically(path, as_yaml(config.plain() | {"seed": 0}))
     return path

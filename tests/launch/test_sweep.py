@@ -1,12 +1,28 @@
+import json
 import signal
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
-from harness import TINY, assert_same_run, finish, folder_contents, shell, start, task, wait_until
-from rlrun.launch.jobs import Manifest, folder_name, jobs_to_resume
+from harness import (
+    TINY,
+    assert_same_run,
+    cli,
+    finish,
+    folder_contents,
+    shell,
+    start,
+    task,
+    wait_until,
+)
+from rlrun.config.compose import compose
+from rlrun.launch.command import Command
+from rlrun.launch.grid import expand
+from rlrun.launch.jobs import MANIFEST, Manifest, folder_name, jobs_to_resume
 from rlrun.runs.folder import Run, find_runs
+from rlrun.terminal import progress
 
 SWEEP = f"train {TINY['ppo']} -m hydra.sweep.dir=sweep"
 
@@ -77,3 +93,105 @@ def test_an_extension_outlasts_a_stop_and_later_seeds_can_join_at_the_new_length
     assert "2 of the 3 jobs are finished" in shell(f"{SWEEP} seed=0,1,2 steps=128").out
     assert [run.summary["steps"] for run in find_runs(Path("sweep"))] == [128] * 3
     assert not any(job.has_work for job in jobs_to_resume(Path("sweep"), {"steps": 100}))
+
+
+def grid_of(line):
+    return expand(Command.parse(["-m", *line.split()]), Path("sweep"))
+
+
+@pytest.mark.parametrize(
+    ("grid", "message"),
+    [
+        ("algo.gae_lambda=0.5,7,0.9 algo.epochs=range(1,3001)", "algo.gae_lambda=7 must be"),
+        ("algo.epochs=range(4000,-1,-1) seed=1,2", "algo.epochs=0 must be"),
+    ],
+)
+def test_a_wrong_value_in_a_large_grid_is_refused_at_once(grid, message):
+    started = time.process_time()
+    with pytest.raises(ValueError, match=message):
+        grid_of(grid)
+    assert time.process_time() - started < 5
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        "algo=ars latency.obs.lag=0,3,4 optim.lr=0.1,null seed=1,2",
+        "policy.hidden=[4,4],[2] +env.kwargs.gain=1,[2],{a:1} algo.epochs=${seed} seed=3,4",
+        "algo.gamma=0.1,0.2 algo.epochs=2,3 ++algo.gamma=0.5 latency.obs={lag:1}",
+    ],
+)
+def test_each_job_gets_the_config_that_its_own_command_would(grid):
+    jobs = grid_of(grid)
+    assert len(jobs) > 1 and all(job.config == compose(job.overrides) for job in jobs)
+
+
+def test_a_long_check_says_how_far_it_is(monkeypatch):
+    monkeypatch.setattr(progress, "_SECONDS_OF_SILENCE", 0)
+    err = cli(f"{SWEEP} algo.epochs=1,2,3 policy=mlp,cnn").err
+    assert "Checking the configs: 0/6" in err and "Checking the jobs: 0/6" in err
+
+
+def test_resume_finds_linked_jobs_once_with_their_extensions(train):
+    Path("sweep").mkdir()
+    Manifest.read(Path("sweep")).record(grid_of(f"{TINY['ppo']} seed=0,1"))
+    train(folder="sweep/seed=0")
+    Manifest.read(Path("sweep")).record(jobs_to_resume(Path("sweep"), {"steps": 640}))
+    Path("links").mkdir()
+    for name, target in {"all": "../sweep", "first": "../sweep/seed=0", "loop": "."}.items():
+        Path("links", name).symlink_to(target)
+    for _ in range(2):  # the second time, two records name the job that has not started
+        jobs = jobs_to_resume(Path("links"), {})
+        assert [job.changes for job in jobs] == [{"steps": 640}] * 2
+        Manifest.read(Path("links")).record(jobs)
+
+
+def test_a_sweep_of_format_1_keeps_its_jobs():
+    (job,) = grid_of("algo.epochs=3")
+    old = {key: x for key, x in job.config.plain().items() if key not in ("backend", "precision")}
+    Path("sweep").mkdir()
+    requests = {"as named then": old | {"episode_cap": 10_000}}
+    Path("sweep", MANIFEST).write_text(json.dumps({"requests": requests}))
+    assert [job.folder.name for job in grid_of("algo.epochs=3")] == ["as named then"]
+
+
+def process_of(job, parent):
+    """The process that is training in the folder `job`."""
+    (found,) = [
+        child
+        for child in psutil.Process(parent.pid).children(recursive=True)
+        if child.status() != "zombie"
+        and any(file.path.endswith(f"{job}/metrics.jsonl") for file in child.open_files())
+    ]
+    return found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_job_that_is_stopped_from_outside_goes_on_from_its_checkpoint(train, number):
+    process = start(f"{SWEEP} seed=0,1 steps=5120 checkpoint.every_seconds=0.1")
+    wait_until(Path("sweep/seed=0/checkpoints/last.pt").exists)
+    process_of("seed=0", process).send_signal(number)
+    result = finish(process)
+    assert result.status == 0 and "seed=0: Resuming from step" in result.out, result
+    assert_same_run("sweep/seed=0", train("steps=5120"))
+
+
+@pytest.mark.slow
+def test_a_job_that_is_always_killed_ends_as_interrupted_and_one_that_crashes_as_failed():
+    Path("doomed.py").write_text(DOOMED)
+    result = shell(f"{SWEEP} env=task env.target=doomed:Doomed +env.kwargs.number=9,11")
+    assert result.status == 1 and result.out.count("Starting it again") == 3
+    assert "=9,seed=0 interrupted" in result.out and "=11,seed=0 failed" in result.out
+
+
+DOOMED = """
+import multiprocessing, signal
+from toy_tasks import Clock
+
+class Doomed(Clock):
+    def __init__(self, number):
+        super().__init__()
+        if multiprocessing.parent_process():
+            signal.raise_signal(number)
+"""

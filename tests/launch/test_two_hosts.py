@@ -1,3 +1,4 @@
+import contextlib
 import secrets
 import shlex
 import sys
@@ -41,16 +42,26 @@ def test_torchrun_trains_one_run_across_two_hosts():
 
 
 def runs_open_on(host):
-    files = []
+    """Each run's folder, with the process that trains it."""
+    runs = {}
     for pid in host.pids():
-        try:
-            files += psutil.Process(pid).open_files()
-        except psutil.NoSuchProcess:
-            continue
-    return [Path(file.path).parent for file in files if file.path.endswith("metrics.jsonl")]
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(pid)
+            paths = [Path(file.path) for file in process.open_files()]
+            runs |= {path.parent: process for path in paths if path.name == "metrics.jsonl"}
+    return runs
 
 
-def test_no_run_is_lost_when_a_ray_worker_dies(train):
+def kill_the_host(host, run):
+    host.kill_everything()
+
+
+def terminate_the_process(host, run):
+    runs_open_on(host)[run].terminate()
+
+
+@pytest.mark.parametrize("stop", [kill_the_host, terminate_the_process])
+def test_no_run_is_lost_when_a_ray_worker_dies(train, stop):
     settings = "steps=25600 checkpoint.every_seconds=0.2"
     ray = Path(sys.executable).with_name("ray")
     quick_to_notice = {"RAY_health_check_period_ms": "500", "RAY_health_check_timeout_ms": "3000"}
@@ -87,7 +98,7 @@ def test_no_run_is_lost_when_a_ray_worker_dies(train):
         assert sweep.poll() is None, "".join(finish(sweep)[1:])
         (victim,) = running
         wait_until((victim / "checkpoints/last.pt").exists)
-        worker.kill_everything()
+        stop(worker, victim)
         result = finish(sweep)
     assert result.status == 0, result
     assert all(Run(Path(f"sweep/seed={seed}")).is_finished for seed in range(3))

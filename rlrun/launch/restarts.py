@@ -1,0 +1,26 @@
+"""Decides whether a job that was stopped from outside is worth another start."""
+
+import contextlib
+from collections.abc import Sequence
+
+from rlrun.runs.checkpoints import Checkpoints
+from rlrun.runs.folder import Run
+
+_MOST_FRUITLESS_STARTS = 4
+
+STUCK = (
+    f"It was started {_MOST_FRUITLESS_STARTS} times without reaching a new checkpoint, "
+    "as happens when it runs out of memory or crashes."
+)
+
+
+def checkpoint_stamp(run: Run) -> int:
+    """Changes whenever the run saves."""
+    with contextlib.suppress(OSError):
+        return Checkpoints(run).last.stat().st_mtime_ns
+    return 0
+
+
+def is_stuck(run: Run, starts: Sequence[int]) -> bool:
+    """`starts` has the run's stamp at each start so far. A run that gets further is never stuck."""
+    return starts.count(checkpoint_stamp(run)) >= _MOST_FRUITLESS_STARTS
