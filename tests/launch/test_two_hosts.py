@@ -60,9 +60,9 @@ def terminate_the_process(host, run):
     runs_open_on(host)[run].terminate()
 
 
-@pytest.mark.parametrize("stop", [kill_the_host, terminate_the_process])
-def test_no_run_is_lost_when_a_ray_worker_dies(train, stop):
-    settings = "steps=25600 checkpoint.every_seconds=0.2"
+@contextlib.contextmanager
+def ray_sweep(line):
+    """Starts a head, a worker, and this sweep on them. Yields the sweep and the worker."""
     ray = Path(sys.executable).with_name("ray")
     quick_to_notice = {"RAY_health_check_period_ms": "500", "RAY_health_check_timeout_ms": "3000"}
     env = {
@@ -86,14 +86,18 @@ def test_no_run_is_lost_when_a_ray_worker_dies(train, stop):
                 host.start(ray, "start", *role, *options, "--disable-usage-stats", env=env)
             )
             assert started.status == 0, started
-        line = (
-            f"train {TINY['ppo']} {settings} -m seed=0,1,2 hydra.sweep.dir=sweep hydra/launcher=ray"
-        )
+        line = f"train {TINY['ppo']} {line} -m hydra.sweep.dir=sweep hydra/launcher=ray"
         where = (
             f"hydra.launcher.ray.init.address={address}",
             f"+hydra.launcher.ray.init._node_ip_address={head.address}",
         )
-        sweep = head.start(*RLRUN, *shlex.split(line), *where, env=env)
+        yield head.start(*RLRUN, *shlex.split(line), *where, env=env), worker
+
+
+@pytest.mark.parametrize("stop", [kill_the_host, terminate_the_process])
+def test_no_run_is_lost_when_a_ray_worker_dies(train, stop):
+    settings = "steps=25600 checkpoint.every_seconds=0.2"
+    with ray_sweep(f"{settings} seed=0,1,2") as (sweep, worker):
         running = wait_until(lambda: sweep.poll() is not None or runs_open_on(worker))
         assert sweep.poll() is None, "".join(finish(sweep)[1:])
         (victim,) = running
@@ -104,3 +108,23 @@ def test_no_run_is_lost_when_a_ray_worker_dies(train, stop):
     assert all(Run(Path(f"sweep/seed={seed}")).is_finished for seed in range(3))
     assert len(Run(victim).meta["resumed"]) == 1
     assert_same_run(victim, train(f"{settings} {victim.name}"))
+
+
+CRASHING = """
+import signal, sys
+from toy_tasks import Clock
+
+class Crashing(Clock):
+    def __init__(self, crashes):
+        super().__init__()
+        if crashes and "worker" in sys.argv[0]:
+            signal.raise_signal(signal.SIGSEGV)
+"""
+
+
+def test_a_job_that_always_kills_its_ray_worker_does_not_end_the_others():
+    Path("crashing.py").write_text(CRASHING)
+    with ray_sweep("env=task env.target=crashing:Crashing +env.kwargs.crashes=1,0") as (sweep, _):
+        result = finish(sweep)
+    assert result.status == 1 and "started 4 times" in result.out, result
+    assert Run(Path("sweep/env.kwargs.crashes=0,seed=0")).is_finished
