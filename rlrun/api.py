@@ -1,6 +1,7 @@
 """The functions for notebooks and scripts."""
 
 import os
+import re
 import shlex
 import warnings
 from collections.abc import Sequence
@@ -9,9 +10,12 @@ from typing import TYPE_CHECKING
 from rlrun.errors import UsageError
 from rlrun.policy import Controller, Policy
 from rlrun.runs.checkpoints import BEST, load_checkpoint
+from rlrun.sim.contract import explain_unsaved
 
 if TYPE_CHECKING:
     from rlrun.runs.folder import Run
+
+_GYMNASIUM_NORMALIZER = re.compile(r"gymnasium\b.*\bNormalizeObservation")
 
 
 def train(overrides: Sequence[str] | str = ()) -> "Run":
@@ -22,12 +26,13 @@ def train(overrides: Sequence[str] | str = ()) -> "Run":
     """
     from rlrun.launch.command import Command
     from rlrun.launch.single import run_single
+    from rlrun.sim.generators import preserving_generators
     from rlrun.terminal.progress import open_display
 
     command = Command.parse(shlex.split(overrides) if isinstance(overrides, str) else overrides)
     if command.is_query or command.is_sweep:
         raise UsageError("rlrun.train makes one run. For a sweep, use the command: rlrun train -m")
-    with open_display() as display:
+    with preserving_generators(), open_display() as display:
         return run_single(command, display)
 
 
@@ -36,4 +41,9 @@ def load_policy(
 ) -> Controller:
     """A run's policy on the CPU. `checkpoint` is "best", "last" or a file."""
     _, contents = load_checkpoint(run_dir, checkpoint, note=warnings.warn)
+    # By name, since loading a policy imports none of the env's modules.
+    entries = contents["config"]["env"].get("wrappers", ())
+    targets = [entry if isinstance(entry, str) else entry["target"] for entry in entries]
+    if unsaved := [name for name in targets if _GYMNASIUM_NORMALIZER.fullmatch(name)]:
+        warnings.warn(explain_unsaved(unsaved), stacklevel=2)
     return Controller(Policy.from_stored(contents["policy"]))

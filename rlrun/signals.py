@@ -1,15 +1,31 @@
-"""Turns SIGINT and SIGTERM into a stop at a safe moment."""
+"""Turns SIGINT and SIGTERM into a stop at a safe moment, and knows a stop when it sees one."""
 
 import contextlib
+import functools
+import itertools
 import signal
 import threading
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from types import CodeType, FrameType
 from typing import Any
 
 from rlrun.errors import Stopped
 
 # How long work in progress may take to finish before it is abandoned.
 _GRACE_SECONDS = 2.0
+
+# What a scheduler or a terminal may send to every process of a job.
+JOB_SIGNALS = (
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGXCPU,
+)
+
+_rescues: list[Callable[[], None]] = []
 
 
 @contextlib.contextmanager
@@ -33,6 +49,62 @@ def _host_handles_sigterm() -> bool:
 def stop_at_once(number: int, frame: Any) -> None:
     """The handler for work that has nothing to save."""
     raise Stopped(number)
+
+
+@contextlib.contextmanager
+def blocking_signals(numbers: Iterable[int]) -> Iterator[None]:
+    """They wait until the block ends. A process that it starts begins with them blocked."""
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+
+def outlive_job_signals() -> None:
+    """For a helper process, which its parent still needs while it saves."""
+    for number in JOB_SIGNALS:
+        signal.signal(number, lambda *_: None)  # children would inherit SIG_IGN
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, JOB_SIGNALS)
+
+
+def is_from_signal_handler(error: BaseException) -> bool:
+    """Whether it is a stop from outside, raised inside whatever code happened to be running."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    handlers = {_code_of(signal.getsignal(number)) for number in JOB_SIGNALS}
+    if any(frame.f_code in handlers for frame in frames):
+        return True
+    # Any other handler shows by its arguments. But an env may time itself out with one.
+    pairs = itertools.pairwise(frames)
+    return isinstance(error, SystemExit) and any(itertools.starmap(_is_passed_to, pairs))
+
+
+def _code_of(handler: Any) -> CodeType | None:
+    while isinstance(handler, functools.partial):
+        handler = handler.func
+    function = handler if hasattr(handler, "__code__") else type(handler).__call__
+    return getattr(function, "__code__", None) if callable(handler) else None
+
+
+def _is_passed_to(interrupted: FrameType, handler: FrameType) -> bool:
+    values = list(handler.f_locals.values())
+    values += [item for value in values if type(value) is tuple for item in value]
+    return any(value is interrupted for value in values)
+
+
+@contextlib.contextmanager
+def rescuing(save: Callable[[], None]) -> Iterator[None]:
+    """If the block gets stuck where no signal reaches it, another thread calls `save`."""
+    _rescues.append(save)
+    try:
+        yield
+    finally:
+        _rescues.remove(save)
+
+
+def run_rescues() -> None:
+    for save in reversed(_rescues):
+        save()
 
 
 class StopRequest:

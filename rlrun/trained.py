@@ -19,7 +19,8 @@ from rlrun.evaluation import Evaluator, Score, Seeds, check_policy_fits
 from rlrun.policy import Policy
 from rlrun.policy.normalizer import Normalizer
 from rlrun.runs.checkpoints import load_checkpoint
-from rlrun.sim.simulator import Simulator, open_simulator
+from rlrun.sim.intake import open_for_trained, without_normalizers
+from rlrun.sim.simulator import Simulator
 from rlrun.training.plan import Resources, check_device, has_device
 from rlrun.world import check_world
 
@@ -78,7 +79,9 @@ def open_trained(
         config, {key: value for key, value in defaults.items() if given.get(key, AUTO) == AUTO}
     )
     check_device(config.device, resources)
-    simulator = open_simulator(config.env)
+    if "env.wrappers" in given and without_normalizers(recorded) == recorded:
+        config = without_normalizers(config)  # as when the run began
+    simulator = open_for_trained(config, note)
     check_world(config, simulator.spec)
     with torch.device(resources.device(config.device)):
         policy = Policy.from_stored(checkpoint["policy"])

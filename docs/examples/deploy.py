@@ -12,6 +12,8 @@ class Controller:
         self.session = onnxruntime.InferenceSession(path)
         metadata = self.session.get_modelmeta().custom_metadata_map
         self.period = json.loads(metadata["control_period_seconds"])
+        # Observations must come through these, and actions go out through them.
+        self.wrappers = json.loads(metadata.get("wrappers", "[]"))
         (width,) = json.loads(metadata["inputs"])["state"]["shape"]
         self.state = np.zeros((1, width), np.float32)
 
@@ -30,3 +32,5 @@ steps = zip(vectors["obs"], vectors["reset"], vectors["action"], strict=True)
 for observation, reset, expected in steps:
     np.testing.assert_allclose(controller(observation, reset), expected, rtol=1e-5, atol=1e-5)
 print(f"{len(vectors['obs'])} steps match. Call it every {controller.period} s.")
+for wrapper in controller.wrappers:
+    print(f"The robot must apply {wrapper['target']} with {wrapper['kwargs']}.")

@@ -1,15 +1,17 @@
-"""Plays an environment twice with the same random actions, and judges what it saw."""
+"""Plays an environment with random actions, repeats and resumes that, and judges what it saw."""
 
 import contextlib
+import copy
 import statistics
 import time
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import torch
 
 from rlrun.checkup.survey import Survey
 from rlrun.commands import CommandLayout
-from rlrun.config.env import MjlabConfig, TaskConfig
+from rlrun.config.env import GymConfig, MjlabConfig, TaskConfig
 from rlrun.config.schema import Config
 from rlrun.engine import NotRecordable, configure_cpu, record
 from rlrun.errors import RunError
@@ -18,13 +20,19 @@ from rlrun.noise import Noise
 from rlrun.policy.head import ActionHead, Draws
 from rlrun.rollout.watchdog import Watchdog
 from rlrun.sim.contract import Batch, Env, Spec, Transition
-from rlrun.sim.simulator import Simulator, open_simulator
+from rlrun.sim.intake import take_in
+from rlrun.sim.simulator import Simulator
 from rlrun.training.plan import Resources, check_device, has_device
 from rlrun.world import check_world, episode_limit, make_world
 
 _FEWEST_STEPS = 200
 _REPEATED_STEPS = 200
 _MOST_SECONDS = 20.0
+
+_UNREPEATABLE = (
+    "The same seed and actions gave other results. Runs will not be reproducible, and a resumed "
+    "run will restart its episodes. Draw random numbers from self.np_random."
+)
 
 
 @dataclass
@@ -37,21 +45,30 @@ class Checkup:
     episodes: int = 0
     terminated: int = 0
     mean_length: float | None = None
-    is_deterministic: bool | None = None
+    is_deterministic: bool | None = None  # in a new env, and in one that is resumed
     problems: list[str] = field(default_factory=list)  # these would stop or spoil a run
     warnings: list[str] = field(default_factory=list)
+
+
+class _Record(NamedTuple):
+    """Fingerprints of a trial's first steps, and of those that followed a save."""
+
+    opening: list[int]
+    steps_before_save: int = 0
+    saved: dict[str, Any] | None = None
+    sequel: tuple[int, ...] = ()
 
 
 def check_env(config: Config) -> Checkup:
     resources = Resources.of_process()
     check_device(config.device, resources)
-    simulator = open_simulator(config.env)
+    config, simulator, review = take_in(config)
     check_world(config, simulator.spec)
     prefers_gpu = isinstance(config.env, MjlabConfig) and has_device("cuda", resources)
     name = config.device if config.device != "auto" else "cuda" if prefers_gpu else "cpu"
     size = 256 if isinstance(config.env, TaskConfig) else 8
     batch = Batch(size, resources.device(name), cores=resources.cores)
-    result = Checkup(simulator.spec, size)
+    result = Checkup(simulator.spec, size, problems=review.refusals, warnings=review.notes)
     if simulator.trial_step:
         try:
             record(simulator.trial_step)
@@ -60,16 +77,17 @@ def check_env(config: Config) -> Checkup:
     with configure_cpu(1), torch.no_grad():
         try:
             first = _Trial(config, simulator, batch).survey(result)
-            second = _Trial(config, simulator, batch).opening(len(first))
+            if first.opening == _Trial(config, simulator, batch).opening(len(first.opening)):
+                obstacle = (
+                    _Trial(config, simulator, batch).resume(first, result) if first.saved else None
+                )
+            else:
+                obstacle = _UNREPEATABLE
         except RunError as error:
             result.problems.append(str(error))
             return result
-    result.is_deterministic = first == second
-    if not result.is_deterministic:
-        result.warnings.append(
-            "The same seed and actions gave other results. Runs will not be reproducible, and a "
-            "resumed run will restart its episodes. Draw random numbers from self.np_random."
-        )
+    result.is_deterministic = obstacle is None
+    result.warnings += [obstacle] if obstacle else []
     return result
 
 
@@ -90,8 +108,24 @@ class _Trial:
             self._env.reset(self._noise.draw(self._config.seed, "check"))
             return [_fingerprint(self._step(number)) for number in range(steps)]
 
-    def survey(self, result: Checkup) -> list[int]:
-        """Fill in `result`, and return what `opening` would."""
+    def resume(self, used: _Record, result: Checkup) -> str | None:
+        """Go on from a used env's save as `rlrun resume` does. Returns why that is not exact."""
+        with contextlib.closing(self._env):
+            self._env.load_state_dict(used.saved or {})
+            reason, names = self._env.lost_state(), ", ".join(self._env.unrestored())
+            if not reason and self._sequel(used.steps_before_save) != used.sequel:
+                reason = f"it loses {names}" if names else "it then played other episodes"
+        if reason:
+            return (
+                f"A used env differs from a fresh one, so a resume will not be bit for bit: "
+                f"{reason}. Give the env, or its wrapper, state_dict() and load_state_dict()."
+            )
+        if names:
+            result.warnings.append(f"A resume loses {names}, which had no effect here.")
+        return None
+
+    def survey(self, result: Checkup) -> _Record:
+        """Fill in `result`."""
         env, fingerprints, seconds = self._env, [], 0.0
         with contextlib.closing(env):
             first = env.reset(self._noise.draw(self._config.seed, "check"))
@@ -107,6 +141,10 @@ class _Trial:
                 has_seen_enough = number >= _FEWEST_STEPS and survey.has_seen_every_env_end
                 if has_seen_enough or seconds > _MOST_SECONDS:
                     break
+            seen = _Record(fingerprints)
+            if isinstance(self._config.env, GymConfig):  # other kinds hold no state out of sight
+                saved = copy.deepcopy(env.state_dict())
+                seen = _Record(fingerprints, survey.steps, saved, self._sequel(survey.steps))
         result.steps = survey.steps * result.envs
         result.steps_per_second = result.steps / seconds
         result.episodes, result.terminated = len(survey.lengths), survey.terminated
@@ -119,7 +157,11 @@ class _Trial:
         if not self._config.latency.obs.noise:  # which takes values outside the space by design
             result.warnings += survey.outside.values()
         _judge(result, self._config)
-        return fingerprints
+        return seen
+
+    def _sequel(self, steps_before: int) -> tuple[int, ...]:
+        numbers = range(steps_before, steps_before + min(steps_before, _REPEATED_STEPS))
+        return tuple(_fingerprint(self._step(number)) for number in numbers)
 
     def _step(self, number: int) -> Transition:
         noise, head = self._noise.draw(self._config.seed, "check", number), self._head

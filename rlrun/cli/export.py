@@ -37,9 +37,11 @@ def export(
 
         with open_trained(run, checkpoint, [], warn) as trained, writing(path):
             proof = export_policy(trained, path)
+            wrappers = trained.simulator.review().wrappers
     if as_json:
         files = {"file": str(path), "test_vectors": str(vectors_path(path))}
-        print_json(files | {key: value for key, value in vars(proof).items() if key != "vectors"})
+        figures = {key: value for key, value in vars(proof).items() if key != "vectors"}
+        print_json(files | figures | {"wrappers": wrappers})
         return
     ties = f", and {proof.ties} ties between discrete actions" if proof.ties else ""
     say(f"Wrote {path} ({path.stat().st_size / 1000:,.0f} kB) and {vectors_path(path).name}.")
@@ -51,3 +53,9 @@ def export(
         f"One call takes {proof.median_seconds * 1e6:,.0f} µs (median) and "
         f"{proof.p99_seconds * 1e6:,.0f} µs (p99) on one thread of this machine."
     )
+    if wrappers:
+        say("These wrappers are not in the file. The robot must apply them, innermost first:")
+    for wrapper in wrappers:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in wrapper["kwargs"].items())
+        origin = ", which gymnasium.make adds" if wrapper["registered"] else ""
+        say(f"  {wrapper['target']}({arguments}){origin}")

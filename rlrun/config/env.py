@@ -19,6 +19,10 @@ class WrapperConfig(Section):
     target: str
     kwargs: dict[str, Any] = setting({}, "Arguments for the wrapper.")
 
+    @classmethod
+    def of(cls, entry: "str | WrapperConfig") -> "WrapperConfig":
+        return cls(target=entry) if isinstance(entry, str) else entry
+
 
 class GymConfig(Section):
     """A Gymnasium environment."""
@@ -30,10 +34,13 @@ class GymConfig(Section):
     wrappers: tuple[str | WrapperConfig, ...] = setting(
         (), "Innermost first, each module:Class or {target: module:Class, kwargs: {...}}."
     )
+    train_wrappers: tuple[str | WrapperConfig, ...] = setting(
+        (), "Like `wrappers`, and outside them, but never used for a score."
+    )
     workers: CountOrZero | Auto = setting(
         "auto", "Worker processes; 0 steps in this process. Results do not depend on it."
     )
-    timeout: Positive = setting(120.0, "Seconds after which a silent worker counts as hung.")
+    timeout: Positive = setting(120.0, "Seconds after which a call of the env counts as hung.")
     dt: Positive | None = setting(None, "Seconds per step; null takes the environment's `dt`.")
 
 

@@ -49,7 +49,7 @@ def verify(model: bytes, deployed: Deployed, trained: Trained) -> Proof:
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     comparison = _Comparison(session, deployed)
     device = trained.resources.device(trained.config.device)
-    env = make_world(trained.simulator, Batch(_ENVS, device), [trained.config])
+    env = make_world(trained.simulator, Batch(_ENVS, device, is_scored=True), [trained.config])
     noise, stream = Noise(_ENVS, 1, device), (trained.config.seed, "export")
     limit = episode_limit(trained.config, env.spec)
     with contextlib.closing(env):

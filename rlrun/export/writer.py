@@ -19,7 +19,10 @@ def vectors_path(model: Path) -> Path:
 
 def export_policy(trained: Trained, path: Path) -> Proof:
     deployed = Deployed(Policy.from_stored(trained.policy.stored()))  # a copy on the CPU
+    review = trained.simulator.review()
     facts = {
+        "wrappers": review.wrappers,
+        "wrappers_with_unsaved_state": review.unsaved,
         "control_period_seconds": trained.simulator.spec.dt,
         "trained_latency": trained.config.latency.model_dump(mode="json"),
         "trained_steps": trained.step,

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlrun.errors import UsageError
 from rlrun.policy.policy import Memory, Policy
 from rlrun.spaces import Leaf
 
@@ -24,10 +25,16 @@ class Controller:
 
     @torch.inference_mode()
     def __call__(self, observation: Any) -> Any:
-        """What `env.step` takes, for an observation as `env.step` returned it."""
+        """What `env.step` takes, for an observation as `env.step` returned it.
+
+        The env is the one that was scored: with the run's `env.wrappers`, and no train wrappers.
+        """
         frames, commands = self.policy.frames, self.policy.head.commands
-        parts = frames.space.split(observation)
-        frame = frames.encode(list(map(_as_batch, frames.space.leaves, parts)))
+        try:
+            parts = list(map(_as_batch, frames.space.leaves, frames.space.split(observation)))
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        frame = frames.encode(parts)
         memory = self.policy.fresh_memory(frame) if self._memory is None else self._memory
         command, self._memory = self.policy.forward(frame, memory, self._weights)
         return commands.space.row_as_sample([part.numpy() for part in commands.decode(command)], 0)

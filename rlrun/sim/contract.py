@@ -1,8 +1,9 @@
 """The one contract that every simulator, and every wrapper around one, meets."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,6 +25,25 @@ class Spec:
     frames_per_second: float | None = None  # for videos, where there is no dt
     critic_width: int = 0  # of the frame's `critic` vector
     parameters: tuple[str, ...] = ()  # the physical parameters that can be randomized
+
+
+@dataclass
+class Review:
+    """What stands between a simulator and a policy that can be delivered as it was scored."""
+
+    refusals: list[str] = field(default_factory=list)  # no new run may start
+    notes: list[str] = field(default_factory=list)
+    # Those that a robot must apply, innermost first, as the export's metadata lists them.
+    wrappers: list[dict[str, Any]] = field(default_factory=list)
+    unsaved: list[str] = field(default_factory=list)  # wrappers whose state no policy holds
+
+
+def explain_unsaved(wrappers: Sequence[str]) -> str:
+    return (
+        f"The statistics of {', '.join(wrappers)} were never saved with this policy. It needs the "
+        "wrapper's output, and a new wrapper starts without them, so it can do much worse than it "
+        "scored in training. For a policy that holds all it needs, train a new run."
+    )
 
 
 @dataclass(frozen=True)
@@ -97,6 +117,10 @@ class Env(nn.Module, ABC):
         """After `load_state_dict`, why the episodes could not be restored, if they could not."""
         return None
 
+    def unrestored(self) -> list[str]:
+        """After `load_state_dict`, what else it had kept that is gone, such as a counter."""
+        return []
+
     def logs(self) -> dict[str, float]:
         """The simulator's own metrics since the last call."""
         return {}
@@ -137,6 +161,9 @@ class Wrapper(Env):
 
     def lost_state(self) -> str | None:
         return self.inner.lost_state()
+
+    def unrestored(self) -> list[str]:
+        return self.inner.unrestored()
 
     def logs(self) -> dict[str, float]:
         return self.inner.logs()

@@ -27,11 +27,20 @@ class Exchange:
         self.terminated = self._array("bool")
         self.truncated = self._array("bool")
         self.active = self._array("bool")  # cleared when an episode ends, without autoreset
-        self.busy = self._array("bool")  # set while an env is being called, to tell which hangs
+        self.busy = self._array("int64")  # the number of the call that an env is in, or 0
         self.seeds = self._array("int64")
+        self.first_seeds = self._array("int64")  # those of when the envs were made
         self.episodes = self._array("int64")
         self.ages = self._array("int64")  # steps into the episode
         self.returns = self._array("float64")  # of the episode so far, to check a replay by
+        # The episodes, and their steps, that a wrapper has ended since the env itself was reset.
+        self.carried = self._array("int64", (2,))
+
+    def progress(self, envs: range) -> bytes | None:
+        """What changes as long as these envs answer. None while none of them is being called."""
+        rows = slice(envs.start, envs.stop)
+        marks = np.stack([self.busy[rows], self.episodes[rows], self.ages[rows]])
+        return marks.tobytes() if marks[0].any() else None
 
     def episode_seed(self, env: int) -> int:
         """Every episode has its own seed, so it can be replayed. Some simulators take 31 bits."""

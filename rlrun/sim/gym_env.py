@@ -1,20 +1,21 @@
 """Puts Gymnasium environments behind the contract."""
 
-from collections import deque
+import dataclasses
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from rlrun.errors import RunError
-from rlrun.sim.contract import Batch
+from rlrun.sim.contract import Batch, EpisodeTotals
 from rlrun.sim.exchange import Exchange
-from rlrun.sim.gym_group import GymGroup, GymSetup
+from rlrun.sim.gym_group import GymGroup
+from rlrun.sim.gym_journal import LONGEST_REPLAY, Journal, Round
+from rlrun.sim.gym_member import GymSetup
 from rlrun.sim.gym_pool import GymPool
 from rlrun.sim.gym_source import GymSource
 from rlrun.sim.host import HostEnv
-
-LONGEST_REPLAY = 20_000
 
 # A batch that steps faster than this loses more to waking workers than it gains from them.
 _SECONDS_WORTH_WORKERS = 300e-6
@@ -24,35 +25,60 @@ class GymEnv(HostEnv):
     """An env cannot be copied reliably, so its saved state is its episode's seed and actions."""
 
     def __init__(self, source: GymSource, batch: Batch) -> None:
-        spec = source.spec
-        factory = source.rendering_factory() if batch.renders else source.factory
-        setup = GymSetup(
-            factory, spec.observations, spec.actions, batch.size, batch.autoreset, batch.factors
+        spec, stack = source.spec, source.scored if batch.is_scored else source.training
+        factory = stack.factory
+        if batch.renders:
+            factory = dataclasses.replace(factory, kwargs=source.rendering_factory().kwargs)
+        self._setup = setup = GymSetup(
+            factory,
+            spec.observations,
+            spec.actions,
+            batch.size,
+            batch.autoreset,
+            batch.is_scored,
+            batch.factors,
+            stack.generators,
+            stack.hides_score,
+            bool(stack.shared),
         )
         self._group: GymGroup | GymPool
+        timeout = source.config.timeout
         if workers := _worker_count(source, batch):
-            self._group = GymPool(setup, workers, source.config.timeout)
+            self._group = GymPool(setup, workers, timeout)
             exchange = self._group.exchange
         else:
             exchange = Exchange(spec.observations, spec.actions, batch.size)
-            self._group = GymGroup(setup, range(batch.size), exchange)
+            self._group = GymGroup(setup, range(batch.size), exchange, stack.shared, timeout)
         super().__init__(spec, batch, exchange)
-        self._played: deque[list[bytes]] = deque(maxlen=LONGEST_REPLAY)
+        # Without autoreset, episodes end with their iteration. A replay then serves only for what
+        # they may have left behind.
+        is_replayed = not batch.is_scored and (batch.autoreset or not stack.is_stock)
+        self._journal = Journal(exchange, batch.autoreset) if is_replayed else None
         self._lost: str | None = None
+        self._unrestored: list[str] = []
 
     def start_episodes(self) -> None:
-        self._played.clear()
+        if self.batch.is_scored:
+            self.renew()  # so that a score does not depend on how its episodes fall into waves
         self._group.reset()
+        if self._journal:
+            self._journal.start_round()
 
     def step_active(self) -> None:
-        if self.batch.autoreset:
-            self._played.append([leaf.tobytes() for leaf in self.exchange.actions])
-            if len(self._played) % 256 == 0:
-                self._forget_finished_episodes(keep=1)
+        if self._journal:
+            self._journal.add_step()
         self._group.step()
 
+    def renew(self) -> None:
+        self._group.discard()
+
+    def take_own_episodes(self) -> EpisodeTotals | None:
+        if not self._setup.keeps_score:
+            return None
+        return EpisodeTotals(*map(sum, zip(*self._group.take_episodes(), strict=True)))
+
     def render(self) -> np.ndarray | None:
-        return self._group.render()
+        return next(iter(self._group.render()), None)
 
     def close(self) -> None:
         self._group.close()
@@ -60,54 +86,97 @@ class GymEnv(HostEnv):
     def lost_state(self) -> str | None:
         return self._lost
 
+    def unrestored(self) -> list[str]:
+        return self._unrestored
+
     def get_extra_state(self) -> dict[str, Any]:
-        if not self.batch.autoreset:
-            return {}  # such episodes never outlast an iteration
-        self._forget_finished_episodes()
-        exchange = self.exchange
-        played = [
-            np.frombuffer(b"".join(step[index] for step in self._played), leaf.dtype).reshape(
-                -1, *leaf.shape
-            )
-            for index, leaf in enumerate(exchange.actions)
-        ]
-        arrays = {
-            "counters": [exchange.seeds, exchange.episodes, exchange.ages, exchange.returns],
-            "observations": exchange.observations,
-            "actions": played,
-        }
-        return {key: [torch.from_numpy(a.copy()) for a in group] for key, group in arrays.items()}
+        if self.batch.is_scored or not (members := self._group.save()):
+            return {}
+        state = {"members": members, "first_seeds": torch.tensor(self.exchange.first_seeds)}
+        if self._journal:
+            state |= {
+                "counters": _tensors(self._counters()),
+                "observations": _tensors(self.exchange.observations),
+                "rounds": [
+                    _tensors([seeds, *actions]) for seeds, actions in self._journal.rounds()
+                ],
+            }
+        return state
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        if state:
-            arrays = {key: [tensor.numpy() for tensor in group] for key, group in state.items()}
-            self._lost = self._replay(**arrays)
+        if not state:
+            return
+        state = _upgraded(state)
+        members, now = state["members"], [member["now"] for member in state["members"]]
+        self.exchange.first_seeds[:] = state["first_seeds"].numpy()
+        self._group.discard()
+        self._lost, is_replayed = None, False
+        if self._journal and "rounds" in state:
+            is_replayed = self._replay(self._journal, state)
+        if self._lost:
+            self._group.discard()
+        self._group.restore(now)
+        self.take_own_episodes()  # those of the replay were counted when they were first played
+        self._unrestored = sorted({*self._group.unrestored(members)}) if is_replayed else []
 
-    def _forget_finished_episodes(self, keep: int = 0) -> None:
-        for _ in range(len(self._played) - int(self.exchange.ages.max()) - keep):
-            self._played.popleft()
-
-    def _replay(
-        self, counters: list[np.ndarray], observations: list[np.ndarray], actions: list[np.ndarray]
-    ) -> str | None:
+    def _counters(self) -> list[np.ndarray]:
         exchange = self.exchange
-        present = (exchange.seeds, exchange.episodes, exchange.ages, exchange.returns)
-        for array, saved in zip(present, counters, strict=True):
+        return [
+            exchange.seeds,
+            exchange.episodes,
+            exchange.ages,
+            exchange.returns,
+            exchange.carried,
+        ]
+
+    def _replay(self, journal: Journal, state: dict[str, Any]) -> bool:
+        """Returns whether the envs are where they were. Sets the reason if that is a loss."""
+        exchange, counters = self.exchange, _arrays(state["counters"])
+        for array, saved in zip(self._counters(), counters, strict=True):
             array[:] = saved
         exchange.active[:] = True
-        if exchange.ages.max() > len(actions[0]):
-            return f"an episode was too long to replay (over {LONGEST_REPLAY:,} steps)"
-        try:
-            self._group.replay(actions)
-        except RunError as error:
-            return f"replaying its episodes failed ({error})"
-        self._played.extend(
-            [leaf.tobytes() for leaf in step] for step in zip(*actions, strict=True)
-        )
-        pairs = zip((*present, *exchange.observations), (*counters, *observations), strict=True)
-        if not all(np.array_equal(replayed, saved) for replayed, saved in pairs):
-            return "the environment did not repeat its episodes from their seeds and actions"
-        return None
+        rounds = [Round(seeds, actions) for seeds, *actions in map(_arrays, state["rounds"])]
+        journal.load(rounds)
+        if not journal.reaches_back():
+            is_under_way = self.batch.autoreset or exchange.carried.any()
+            if is_under_way:
+                self._lost = f"an episode was too long to replay (over {LONGEST_REPLAY:,} steps)"
+            return False
+        self._group.restore([member["at_start"] for member in state["members"]])
+        if failures := self._group.replay(rounds):
+            self._lost = f"replaying its episodes failed ({failures[0]})"
+            return False
+        present = (*self._counters(), *exchange.observations)
+        if not all(map(np.array_equal, present, (*counters, *_arrays(state["observations"])))):
+            self._lost = "the environment did not repeat its episodes from their seeds and actions"
+            if names := self._lasting_suspects(state["members"]):
+                self._lost += f" (these differ, and no state_dict() holds them: {names})"
+        return not self._lost
+
+    def _lasting_suspects(self, members: Sequence[dict[str, Any]]) -> str:
+        self._group.restore([member["now"] for member in members])
+        return ", ".join(sorted({*self._group.unrestored(members)})[:8])
+
+
+def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """Checkpoints of the first release hold only the episodes in progress."""
+    if "members" in state:
+        return state
+    seeds = state["counters"][0]
+    return state | {
+        "members": [{"now": {}, "at_start": {}, "changed": {}}] * len(seeds),
+        "first_seeds": seeds,
+        "counters": [*state["counters"], seeds.new_zeros(len(seeds), 2)],
+        "rounds": [[seeds, *state["actions"]]],
+    }
+
+
+def _tensors(arrays: Iterable[np.ndarray]) -> list[Tensor]:
+    return [torch.from_numpy(array.copy()) for array in arrays]
+
+
+def _arrays(tensors: Iterable[Tensor]) -> list[np.ndarray]:
+    return [tensor.numpy() for tensor in tensors]
 
 
 def _worker_count(source: GymSource, batch: Batch) -> int:

@@ -3,127 +3,168 @@
 Workers import this module, so it does without torch and they start quickly.
 """
 
-import copy
-import importlib
-import traceback
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn
+import contextlib
+import itertools
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
-import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 
-from rlrun.errors import RunError, describe
+from rlrun.errors import RunError
+from rlrun.seeds import derive_seed
+from rlrun.sim.blame import FAILURES, describe_failure, pass_on_stop
 from rlrun.sim.exchange import Exchange
-from rlrun.sim.gym_physics import RandomizedPhysics, quiet_about_own_models
-from rlrun.spaces import Space
-
-
-@dataclass(frozen=True)
-class GymFactory:
-    """Makes an environment in any process, even one that was registered in a notebook."""
-
-    module: str
-    registration: EnvSpec
-    kwargs: dict[str, Any]
-    wrappers: tuple[tuple[Callable[..., Any], dict[str, Any]], ...]
-
-    def __call__(self) -> gymnasium.Env[Any, Any]:
-        if self.module:
-            importlib.import_module(self.module)
-        gymnasium.registry.setdefault(self.registration.id, self.registration)
-        kwargs = {"disable_env_checker": True} | copy.deepcopy(self.kwargs)
-        with quiet_about_own_models(self.registration):
-            env = gymnasium.make(self.registration.id, **kwargs)
-        for wrapper, wrapper_kwargs in self.wrappers:
-            env = wrapper(env, **wrapper_kwargs)
-        return env
-
-
-@dataclass(frozen=True)
-class GymSetup:
-    """All that a process needs to run its share of a batch."""
-
-    make: GymFactory
-    observations: Space
-    actions: Space
-    size: int
-    autoreset: bool
-    factors: dict[str, np.ndarray]
+from rlrun.sim.gym_factory import layers_of
+from rlrun.sim.gym_journal import Round
+from rlrun.sim.gym_member import GymSetup, Member
+from rlrun.sim.hangs import HangWatch, Hung, describe_hang
+from rlrun.sim.reach import Reach
+from rlrun.sim.shared_variables import SharedVariables
 
 
 class GymGroup:
-    def __init__(self, setup: GymSetup, indices: range, exchange: Exchange) -> None:
-        self._setup, self._exchange = setup, exchange
-        self._envs: dict[int, Any] = {}
-        self._physics: dict[int, RandomizedPhysics] = {}
-        self._for_each(indices, self._make, "being made")
+    """Each env is made when its first episode starts, since that may draw random numbers too.
+
+    A worker passes neither `shared`, which it must find for itself, nor `timeout`, since its
+    parent watches it.
+    """
+
+    def __init__(
+        self,
+        setup: GymSetup,
+        indices: range,
+        exchange: Exchange,
+        shared: SharedVariables | None = None,
+        timeout: float = 0.0,
+    ) -> None:
+        self._setup, self._indices, self._exchange = setup, indices, exchange
+        self._members: dict[int, Member] = {}
+        self._calls = itertools.count(1)
+        self._timeout = timeout
+        self._shared = shared or SharedVariables()
+        if shared is None and setup.shares_variables:
+            self._for_each(indices[:1], self._find_shared_variables, "being made")
+        if not setup.is_scored:
+            self._shared.begin_training()
+        self._watch = HangWatch(timeout, lambda: exchange.progress(indices)) if timeout else None
 
     def reset(self) -> None:
-        self._for_each(self._envs, self._reset, "a reset")
+        if not self._members:
+            self._exchange.first_seeds[self._indices] = self._exchange.seeds[self._indices]
+            self._for_each(self._indices, self._make, "being made")
+        self._for_each(self._indices, self._reset, "a reset")
 
     def step(self) -> None:
-        envs = self._envs
+        envs = self._indices
         active = (
             envs if self._setup.autoreset else [env for env in envs if self._exchange.active[env]]
         )
         self._for_each(active, self._step, "a step")
 
-    def replay(self, actions: Sequence[np.ndarray]) -> None:
-        """Play each env's episode again, from [steps, envs, ...] actions that run up to now."""
+    def discard(self) -> None:
+        """Close the envs, so that the next episodes are played in new ones."""
+        self._for_each(list(self._members), lambda env: self._members.pop(env).close(), "closing")
 
-        def replay_one(env: int) -> None:
-            age = int(self._exchange.ages[env])
-            self._reset(env)
-            for step in range(len(actions[0]) - age, len(actions[0])):
-                self._step(env, [leaf[step] for leaf in actions])
+    def take_episodes(self) -> list[tuple[int, float, int]]:
+        """Each env's own episodes since the last call. Without autoreset, cut ones count too."""
+        totals = []
+        for env, member in self._members.items():
+            assert member.scorekeeper
+            if not self._setup.autoreset and self._exchange.active[env]:
+                member.scorekeeper.end_episode()
+            totals.append(member.scorekeeper.take_episodes())
+        return totals
 
-        self._for_each(self._envs, replay_one, "a replay")
+    def save(self) -> list[dict[str, Any]]:
+        saved: list[dict[str, Any]] = []
+        members = self._members
+        self._for_each(members, lambda env: saved.append(members[env].save()), "being saved")
+        return saved
 
-    def render(self) -> np.ndarray | None:
-        env = self._envs.get(0)
-        return np.array(env.render()) if env and env.render_mode == "rgb_array" else None
+    def restore(self, states: Sequence[dict[str, str]]) -> None:
+        """Give each env of the batch its lasting state."""
+        if not self._members:
+            self._for_each(self._indices, self._make, "being made")
+        load = self._members
+        self._for_each(self._indices, lambda env: load[env].load(states[env]), "load_state_dict")
+
+    def replay(self, rounds: Sequence[Round]) -> list[str]:
+        """Play each env's steps again since it last began anew. Returns any failure."""
+        replay = self._replay_running if self._setup.autoreset else self._replay_whole
+        try:
+            self._for_each(self._indices, lambda env: replay(env, rounds), "a replay")
+        except RunError as error:
+            return [str(error)]
+        return []
+
+    def unrestored(self, saved: Sequence[dict[str, Any]]) -> list[str]:
+        members = self._members.items()
+        return [name for env, member in members for name in member.unrestored(saved[env])]
+
+    def render(self) -> list[np.ndarray]:
+        """A picture of the batch's first env, if it is here and can draw itself."""
+        env = self._members[0].env if 0 in self._members else None
+        return [np.array(env.render())] if env and env.render_mode == "rgb_array" else []
 
     def close(self) -> None:
-        while self._envs:
-            self._envs.popitem()[1].close()
+        try:
+            self.discard()
+        except RunError as error:  # the run's result, or its first failure, matters more
+            warnings.warn(str(error), stacklevel=1)
+        finally:
+            if self._watch:
+                self._watch.close()
+            if not self._setup.is_scored:
+                self._shared.end_training()
 
-    def _for_each(self, envs: Any, call: Callable[[int], None], doing: str) -> None:
-        busy = self._exchange.busy
+    def _for_each(self, envs: Iterable[int], call: Callable[[int], None], doing: str) -> None:
+        busy, number = self._exchange.busy, next(self._calls)
         for env in envs:
-            busy[env] = True
             try:
+                busy[env] = number
                 call(env)
-            except (Exception, SystemExit) as error:
-                self._fail(env, doing, error)
-            busy[env] = False
+            except Hung as hung:
+                problem = describe_hang(hung, self._timeout)
+                raise RunError(f"Env {env} hung in {self._moment(env, doing)}: {problem}") from None
+            except FAILURES as error:
+                pass_on_stop(error)
+                problem = describe_failure(error)
+                raise RunError(
+                    f"Env {env} failed in {self._moment(env, doing)}: {problem}"
+                ) from error
+            finally:
+                busy[env] = 0
 
-    def _fail(self, env: int, doing: str, error: BaseException) -> NoReturn:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        raise RunError(
-            f"Env {env} failed in {doing}, {self._exchange.ages[env]} steps into its episode: "
-            f"{describe(error)} (at {place.filename}:{place.lineno})"
-        ) from error
+    def _moment(self, env: int, doing: str) -> str:
+        exchange = self._exchange
+        has_ended = exchange.ages[env] and (exchange.terminated[env] or exchange.truncated[env])
+        if doing == "a step" and has_ended and self._setup.autoreset:
+            return "a reset"
+        return f"{doing}, {exchange.ages[env]} steps into its episode"
+
+    def _find_shared_variables(self, _: int) -> None:
+        with contextlib.closing(self._setup.make()) as env:
+            self._shared = SharedVariables(Reach(layers_of(env)).variables)
 
     def _make(self, env: int) -> None:
-        self._envs[env] = self._setup.make()
-        if self._setup.factors:
-            self._physics[env] = RandomizedPhysics(self._envs[env], self._setup.factors, env)
+        seed = derive_seed(int(self._exchange.first_seeds[env]), "make")
+        self._members[env] = Member(self._setup, env, seed, self._shared)
 
     def _reset(self, env: int) -> None:
-        seed = self._exchange.episode_seed(env)
-        if env in self._physics:
-            observation, _ = self._physics[env].reset(seed)
-        else:
-            observation, _ = self._envs[env].reset(seed=seed)
-        self._exchange.ages[env] = self._exchange.returns[env] = 0
-        self._setup.observations.write_row(self._exchange.observations, env, observation)
+        exchange = self._exchange
+        observation, began_anew = self._members[env].reset(exchange.episode_seed(env))
+        if not began_anew:
+            exchange.carried[env] += (1, exchange.ages[env])
+        elif self._setup.keeps_score:
+            exchange.carried[env] = 0
+        exchange.ages[env] = exchange.returns[env] = 0
+        self._setup.observations.write_row(exchange.observations, env, observation)
 
     def _step(self, env: int, actions: Sequence[np.ndarray] | None = None) -> None:
         exchange = self._exchange
         action = self._setup.actions.row_as_sample(actions or exchange.actions, env)
-        observation, reward, terminated, truncated, _ = self._envs[env].step(action)
+        observation, reward, terminated, truncated, _ = self._members[env].step(action)
         reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
         exchange.rewards[env] = reward
         exchange.returns[env] += reward
@@ -138,3 +179,23 @@ class GymGroup:
                 self._reset(env)
             else:
                 exchange.active[env] = False
+
+    def _replay_running(self, env: int, rounds: Sequence[Round]) -> None:
+        """With autoreset there is one round, whose steps run up to now."""
+        exchange, (played,) = self._exchange, rounds
+        episodes, steps = exchange.carried[env].tolist()
+        first = played.steps - steps - int(exchange.ages[env])
+        exchange.episodes[env] -= episodes
+        self._reset(env)
+        for step in range(first, played.steps):
+            self._step(env, [leaf[step] for leaf in played.actions])
+
+    def _replay_whole(self, env: int, rounds: Sequence[Round]) -> None:
+        """Without autoreset, each round is one episode."""
+        exchange = self._exchange
+        for played in rounds[-1 - int(exchange.carried[env, 0]) :]:
+            exchange.seeds[env], exchange.active[env] = played.seeds[env], True
+            self._reset(env)
+            for step in range(played.steps):
+                if exchange.active[env]:
+                    self._step(env, [leaf[step] for leaf in played.actions])

@@ -14,19 +14,22 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import IO, Any
 
 import cloudpickle
 
 from rlrun.errors import RunError
+from rlrun.signals import JOB_SIGNALS, blocking_signals
 from rlrun.sim.exchange import Exchange
-from rlrun.sim.gym_group import GymSetup
+from rlrun.sim.gym_journal import Round
+from rlrun.sim.gym_member import GymSetup
+from rlrun.sim.hangs import HANG_SIGNAL, LOOKS_PER_TIMEOUT, silence
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _SECONDS_TO_CLOSE = 2.0
 _SECONDS_TO_START = 300.0
-_LOOKS_PER_TIMEOUT = 10
 
 
 class GymPool:
@@ -42,11 +45,16 @@ class GymPool:
                 file.truncate(Exchange(*shape).nbytes)
                 self.exchange = Exchange(*shape, mmap.mmap(file.fileno(), 0))
                 for index, envs in enumerate(itertools.starmap(range, itertools.pairwise(bounds))):
-                    self._workers.append(_Worker(index, envs, file.fileno(), self.exchange))
+                    # A worker inherits the block, and lifts it once it has its own handlers.
+                    with blocking_signals(JOB_SIGNALS):
+                        self._workers.append(_Worker(index, envs, file.fileno(), self.exchange))
             for worker in self._workers:
-                worker.request("open", sys.path, cloudpickle.dumps(setup), worker.envs)
+                worker.request("load", sys.path, setup.make.module, cloudpickle.dumps(setup))
             for worker in self._workers:
                 worker.reply(max(timeout, _SECONDS_TO_START))
+                worker.request("open", worker.envs)
+            for worker in self._workers:
+                worker.reply(timeout)
         except BaseException:
             self.close()
             raise
@@ -57,11 +65,26 @@ class GymPool:
     def step(self) -> None:
         self._call("step")
 
-    def replay(self, actions: Any) -> None:
-        self._call("replay", actions)
+    def discard(self) -> None:
+        self._call("discard")
 
-    def render(self) -> Any:
-        return self._call("render")[0]
+    def take_episodes(self) -> list[tuple[int, float, int]]:
+        return self._gather("take_episodes")
+
+    def save(self) -> list[dict[str, Any]]:
+        return self._gather("save")
+
+    def restore(self, states: Sequence[dict[str, str]]) -> None:
+        self._call("restore", states)
+
+    def replay(self, rounds: Sequence[Round]) -> list[str]:
+        return self._gather("replay", rounds)
+
+    def unrestored(self, saved: Sequence[dict[str, Any]]) -> list[str]:
+        return self._gather("unrestored", saved)
+
+    def render(self) -> list[Any]:
+        return self._gather("render")
 
     def close(self) -> None:
         for worker in self._workers:
@@ -74,6 +97,9 @@ class GymPool:
         for worker in self._workers:
             worker.request(method, *arguments)
         return [worker.reply(self._timeout) for worker in self._workers]
+
+    def _gather(self, method: str, *arguments: Any) -> list[Any]:
+        return list(itertools.chain.from_iterable(self._call(method, *arguments)))
 
 
 def _nameless_file() -> IO[bytes]:
@@ -112,15 +138,13 @@ class _Worker:
 
     def reply(self, timeout: float) -> Any:
         progress, quiet = None, 0
-        while not self._poller.poll(1000 * timeout / _LOOKS_PER_TIMEOUT):
+        while not self._poller.poll(1000 * timeout / LOOKS_PER_TIMEOUT):
             # A long call, such as a replay, is not a hang as long as it gets on.
-            before, progress = progress, self._progress()
+            before, progress = progress, self._exchange.progress(self.envs)
             quiet = quiet + 1 if progress == before else 1
-            if quiet >= _LOOKS_PER_TIMEOUT:
-                self._process.send_signal(signal.SIGUSR1)  # prints where it is stuck
-                raise RunError(
-                    f"{self._name} hung{self._place()}: no answer for env.timeout={timeout:g} s."
-                )
+            if quiet >= LOOKS_PER_TIMEOUT:
+                self._process.send_signal(HANG_SIGNAL)  # prints where it is stuck
+                raise RunError(f"{self._name} hung{self._place()}: {silence(timeout)}.")
         try:
             failure, result = self.connection.recv()
         except (EOFError, ConnectionError):
@@ -136,9 +160,6 @@ class _Worker:
             os.killpg(self._process.pid, signal.SIGKILL)  # with whatever its envs started
         self._process.wait()
         os.close(self._lifeline)
-
-    def _progress(self) -> bytes:
-        return self._exchange.ages[self.envs].tobytes() + self._exchange.busy[self.envs].tobytes()
 
     def _place(self) -> str:
         return next((f" in env {env}" for env in self.envs if self._exchange.busy[env]), "")

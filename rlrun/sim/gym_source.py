@@ -1,23 +1,29 @@
-"""Finds and makes the Gymnasium environment that a config names."""
+"""Finds the Gymnasium environment that a config names, and learns what it is like."""
 
 import contextlib
 import dataclasses
-import importlib
 import numbers
 import time
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
-from rlrun.config.env import GymConfig
+from rlrun.config.env import GymConfig, WrapperConfig
 from rlrun.config.keys import spell
-from rlrun.errors import UsageError, describe
+from rlrun.errors import RlrunError, UsageError, describe
 from rlrun.imports import import_object, require, search_current_folder
+from rlrun.sim.blame import FAILURES, describe_failure, pass_on_stop
 from rlrun.sim.contract import Spec
-from rlrun.sim.gym_group import GymFactory
+from rlrun.sim.generators import ALL_GENERATORS, preserving_generators, seed_generators
+from rlrun.sim.gym_factory import AnyEnv, GymFactory, Wrapping, import_repeatably, layers_of
 from rlrun.sim.gym_physics import physical_parameters
+from rlrun.sim.gym_score import PASSIVE
+from rlrun.sim.hangs import Calls, watching_calls
+from rlrun.sim.reach import Reach
+from rlrun.sim.shared_variables import SharedVariables
 from rlrun.spaces import Space
 
 _EXTRAS = {
@@ -28,67 +34,166 @@ _TIMED_STEPS = 20
 _MOST_SECONDS_TIMING = 0.05
 
 
+class Stack(NamedTuple):
+    """An env under the wrappers for scores, or under those for training, and what it needs."""
+
+    factory: GymFactory
+    generators: frozenset[str]  # the global ones that it may draw from
+    shared: SharedVariables
+    is_wrapped: bool  # in more than what every env has
+    hides_score: bool  # whether a wrapper may hide the env's own reward or episodes
+    is_stock: bool  # all of it is Gymnasium's own code
+
+    @classmethod
+    def of(cls, factory: GymFactory, env: AnyEnv) -> "Stack":
+        layers = layers_of(env)
+        reach = Reach(layers)
+        normalizes = any(isinstance(each, gymnasium.wrappers.NormalizeReward) for each in layers)
+        is_configured = bool(factory.wrappers or factory.train_wrappers)
+        return cls(
+            factory,
+            frozenset(reach.generators),
+            SharedVariables(reach.variables),
+            is_wrapped=is_configured or not all(isinstance(each, PASSIVE) for each in layers[1:]),
+            hides_score=is_configured or normalizes,
+            is_stock=reach.is_stock,
+        )
+
+
 class GymSource:
     """Making one checks the config by making, and closing, one environment."""
 
     def __init__(self, config: GymConfig) -> None:
         self.config = config
-        wrappers = [
-            (import_object("env.wrappers", item), {})
-            if isinstance(item, str)
-            else (import_object("env.wrappers", item.target), item.kwargs)
-            for item in config.wrappers
-        ]
-        try:
-            self.factory = GymFactory(*_find(config.id), config.kwargs, tuple(wrappers))
-            with contextlib.closing(self.factory()) as env:
-                self.spec = _describe(env, config)
+        with self._explaining_failure():
+            module, registration = _find(config.id)
+            wrappers = load_wrappings("env.wrappers", config.wrappers)
+            self.factory = GymFactory(module, registration, config.kwargs, wrappers)
+            with self.trial_env(self.factory, "while it was made") as (env, call):
+                self.scored = Stack.of(self.factory, env)
+                with self.scored.shared.set_aside():
+                    self.spec = call(_describe, env, config)
                 self._render_options = _render_options(env.unwrapped, config)
-        except UsageError:
-            raise
-        except Exception as error:
-            options = [name for name in ("kwargs", "wrappers") if getattr(config, name)]
-            given = "".join(
-                f" with env.{name}={spell(config.model_dump()[name])}" for name in options
-            )
-            raise UsageError(
-                f"env.id={config.id} cannot be made{given}: {describe(error)}"
-            ) from error
+
+    @property
+    def versioned_id(self) -> str:
+        module, colon, _ = self.config.id.rpartition(":")
+        return f"{module}{colon}{self.factory.registration.id}"
+
+    @cached_property
+    def training(self) -> Stack:
+        """Found on demand, since a score needs neither the train wrappers nor their modules."""
+        if not self.config.train_wrappers:
+            return self.scored
+        with self._explaining_failure():
+            wrappers = load_wrappings("env.train_wrappers", self.config.train_wrappers)
+            factory = dataclasses.replace(self.factory, train_wrappers=wrappers)
+            with self.trial_env(factory, "while it was made") as (env, _):
+                _require_same_spaces(env, self.spec)
+                return Stack.of(factory, env)
 
     def rendering_factory(self) -> GymFactory:
         return dataclasses.replace(self.factory, kwargs=self.config.kwargs | self._render_options)
+
+    @contextlib.contextmanager
+    def trial_env(self, make: Callable[[], AnyEnv], doing: str) -> Iterator[tuple[AnyEnv, Calls]]:
+        """An env to throw away, and the function through which to call it."""
+        with preserving_generators(), watching_calls(self.config.timeout, doing) as call:
+            seed_generators(ALL_GENERATORS, 0)
+            env = call(make)
+            try:
+                yield env, call
+            finally:
+                call(env.close)
 
     @cached_property
     def seconds_per_step(self) -> float:
         """A rough figure, from a throwaway environment. Only the number of workers rests on it."""
         times = [0.0]
-        # If the env fails, the run itself will meet the fault and report it in full.
-        with contextlib.suppress(Exception, SystemExit), contextlib.closing(self.factory()) as env:
-            env.reset(seed=0)
-            while len(times) <= _TIMED_STEPS and sum(times) < _MOST_SECONDS_TIMING:
-                action, start = env.action_space.sample(), time.perf_counter()
-                if any(env.step(action)[2:4]):
-                    env.reset()
-                times.append(time.perf_counter() - start)
+        trial = self.trial_env(self.factory, "while it was timed")
+        try:
+            with self.scored.shared.set_aside(), trial as (env, call):
+                call(env.reset, seed=0)
+                while len(times) <= _TIMED_STEPS and sum(times) < _MOST_SECONDS_TIMING:
+                    action, start = env.action_space.sample(), time.perf_counter()
+                    if any(call(env.step, action)[2:4]):
+                        call(env.reset)
+                    times.append(time.perf_counter() - start)
+        except RlrunError:
+            raise
+        except FAILURES as error:  # the run itself will meet the fault, and report it in full
+            pass_on_stop(error)
         return sorted(times)[len(times) // 2]
+
+    @contextlib.contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
+        config = self.config
+        try:
+            yield
+        except RlrunError:
+            raise
+        except FAILURES as error:
+            pass_on_stop(error)
+            given = "".join(
+                f" with env.{name}={spell(config.model_dump()[name])}"
+                for name in ("kwargs", "wrappers", "train_wrappers")
+                if getattr(config, name)
+            )
+            is_lookup = isinstance(error, gymnasium.error.Error | ImportError)
+            reason = describe(error) if is_lookup else describe_failure(error)
+            raise UsageError(f"env.id={config.id} cannot be made{given}: {reason}") from error
+
+
+def load_wrappings(key: str, entries: Sequence[str | WrapperConfig]) -> tuple[Wrapping, ...]:
+    with preserving_generators():
+        seed_generators(ALL_GENERATORS, 0)
+        return tuple(
+            Wrapping(entry.target, import_object(key, entry.target), entry.kwargs)
+            for entry in map(WrapperConfig.of, entries)
+        )
 
 
 def _find(name: str) -> tuple[str, EnvSpec]:
     """The module that registers the id, if it names one, and the registration."""
     module, _, env_id = name.rpartition(":")
     search_current_folder()
-    if module:
-        importlib.import_module(module)
+    import_repeatably(module)
+    namespace, task, version = parse_env_id(env_id)
+    if version is None:
+        env_id = get_env_id(namespace, task, find_highest_version(namespace, task))
     registration = gymnasium.spec(env_id)
     for package, (extra, needed) in _EXTRAS.items():
         if str(registration.entry_point).startswith(package):
             require(extra, needed)
+    if _is_vector_env(registration.entry_point):
+        raise UsageError(
+            f"env.id={name} is a vector env. Register the single one instead, as its entry_point."
+        )
     return module, registration
 
 
-def _describe(env: gymnasium.Env[Any, Any], config: GymConfig) -> Spec:
-    if isinstance(env.unwrapped, gymnasium.vector.VectorEnv):
-        raise UsageError(f"env.id={config.id} is a vector env. Register the single one instead.")
+def _is_vector_env(entry_point: Any) -> bool:
+    if isinstance(entry_point, str):
+        import_repeatably(entry_point.partition(":")[0])
+        entry_point = gymnasium.envs.registration.load_env_creator(entry_point)
+    is_class = isinstance(entry_point, type)
+    return entry_point is None or (is_class and issubclass(entry_point, gymnasium.vector.VectorEnv))
+
+
+def _require_same_spaces(env: AnyEnv, spec: Spec) -> None:
+    for role, scored, training in (
+        ("observation", spec.observations, Space.of(env.observation_space, "observation")),
+        ("action", spec.actions, Space.of(env.action_space, "action")),
+    ):
+        if not scored.matches(training, role):
+            raise UsageError(
+                f"env.train_wrappers change the {role} space ({scored}) to another ({training}), "
+                "but the policy is scored and delivered without them. Move the wrapper that does "
+                "so to env.wrappers."
+            )
+
+
+def _describe(env: AnyEnv, config: GymConfig) -> Spec:
     return Spec(
         Space.of(env.observation_space, "observation"),
         Space.of(env.action_space, "action"),
@@ -111,7 +216,7 @@ def _render_options(env: Any, config: GymConfig) -> dict[str, Any]:
     return options
 
 
-def _control_period(env: gymnasium.Env[Any, Any], is_wrapped: bool) -> float | None:
+def _control_period(env: AnyEnv, is_wrapped: bool) -> float | None:
     """A wrapper's own `dt`, or else the env's times the steps that one action is repeated for."""
     dt, inner = env.get_wrapper_attr("dt") if env.has_wrapper_attr("dt") else None, env.unwrapped
     if not isinstance(dt, numbers.Real) or dt <= 0:

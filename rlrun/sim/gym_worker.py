@@ -4,42 +4,51 @@ import contextlib
 import faulthandler
 import mmap
 import os
-import pickle
 import signal
 import sys
 import threading
 from multiprocessing.connection import Connection
-from typing import Any
 
 from rlrun.errors import describe
+from rlrun.signals import outlive_job_signals
 from rlrun.sim.exchange import Exchange
+from rlrun.sim.gym_factory import unpickle_user_code
 from rlrun.sim.gym_group import GymGroup
+from rlrun.sim.gym_member import GymSetup
+from rlrun.sim.hangs import HANG_SIGNAL
+
+
+class _Opener:
+    """Answers the first two requests. Imports come apart, since they have more time."""
+
+    def __init__(self, memory_file: int) -> None:
+        self._memory_file = memory_file
+        self.group: GymGroup | None = None
+
+    def load(self, path: list[str], module: str, pickled: bytes) -> None:
+        self._setup: GymSetup = unpickle_user_code(path, module, pickled)
+        self._setup.make.load()
+
+    def open(self, indices: range) -> None:
+        setup, memory = self._setup, mmap.mmap(self._memory_file, 0)
+        exchange = Exchange(setup.observations, setup.actions, setup.size, memory)
+        self.group = GymGroup(setup, indices, exchange)
 
 
 def serve(connection: Connection, memory_file: int) -> None:
     """Answer each (method, arguments) with (error message, result), until the socket closes."""
-    group: GymGroup | None = None
+    opener = _Opener(memory_file)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             method, arguments = connection.recv()
             try:
-                if group is None:
-                    group, result = _open_group(memory_file, *arguments), None
-                else:
-                    result = getattr(group, method)(*arguments)
+                result = getattr(opener.group or opener, method)(*arguments)
             except Exception as error:
                 connection.send((describe(error), None))
             else:
                 connection.send((None, result))
-    if group is not None:
-        group.close()
-
-
-def _open_group(memory_file: int, path: list[str], pickled: bytes, indices: Any) -> GymGroup:
-    sys.path[:] = path  # before the setup is unpickled, which imports the user's modules
-    setup = pickle.loads(pickled)
-    memory = mmap.mmap(memory_file, 0)
-    return GymGroup(setup, indices, Exchange(setup.observations, setup.actions, setup.size, memory))
+    if opener.group:
+        opener.group.close()
 
 
 def _end_with_parent(lifeline: int) -> None:
@@ -50,9 +59,8 @@ def _end_with_parent(lifeline: int) -> None:
 
 if __name__ == "__main__":
     socket_file, memory_file, lifeline = map(int, sys.argv[1:])
-    # A scheduler signals every process of a job, but the parent still needs us while it saves.
-    signal.signal(signal.SIGTERM, lambda *_: None)
+    outlive_job_signals()
     faulthandler.enable()
-    faulthandler.register(signal.SIGUSR1, all_threads=False)
+    faulthandler.register(HANG_SIGNAL, all_threads=False)
     threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
     serve(Connection(socket_file), memory_file)

@@ -2,13 +2,16 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
 from rlrun.config.env import EnvConfig, GymConfig, MujocoConfig, TaskConfig
 from rlrun.imports import require
-from rlrun.sim.contract import Batch, Env, Spec
+from rlrun.sim.contract import Batch, Env, Review, Spec
+
+if TYPE_CHECKING:
+    from rlrun.sim.gym_source import GymSource
 
 # Unusual, so that a task's [envs, 3] is not mistaken for [3, envs] when its shapes are checked.
 _TRIAL_BATCH = 7
@@ -18,6 +21,7 @@ class Simulator(NamedTuple):
     spec: Spec
     make: Callable[[Batch], Env]
     trial_step: Callable[[], object] | None = None  # of a small batch, if it is a torch task
+    review: Callable[[], Review] = Review  # of what a score is made with
 
 
 def open_simulator(config: EnvConfig) -> Simulator:
@@ -50,11 +54,17 @@ def _open_task(config: TaskConfig) -> Simulator:
 
 
 def _open_gym(config: GymConfig) -> Simulator:
-    from rlrun.sim.gym_env import GymEnv
     from rlrun.sim.gym_source import GymSource
 
-    source = GymSource(config)
-    return Simulator(source.spec, functools.partial(GymEnv, source))
+    return gym_simulator(GymSource(config))
+
+
+def gym_simulator(source: "GymSource") -> Simulator:
+    from rlrun.sim.gym_env import GymEnv
+    from rlrun.sim.gym_review import review_env
+
+    review = functools.cache(functools.partial(review_env, source, is_for_training=False))
+    return Simulator(source.spec, functools.partial(GymEnv, source), review=review)
 
 
 def _open_mujoco(config: MujocoConfig) -> Simulator:

@@ -54,4 +54,9 @@ def restore(
     if reason := algorithm.env.lost_state():
         note(f"The episodes in progress start again, since {reason}. The rest is not bit for bit.")
         algorithm.restart_episodes(progress.iterations)
+    elif names := algorithm.env.unrestored():
+        note(
+            f"The env lost {', '.join(names)}, which no state_dict() holds. If its episodes depend "
+            "on that, the rest is not bit for bit."
+        )
     return progress

@@ -25,7 +25,8 @@ from rlrun.policy import Policy
 from rlrun.runs.checkpoints import load_checkpoint
 from rlrun.sim.contract import Spec
 from rlrun.sim.headless import choose_offscreen_renderer
-from rlrun.sim.simulator import Simulator, open_simulator
+from rlrun.sim.intake import open_for_training
+from rlrun.sim.simulator import Simulator
 from rlrun.team import Team
 from rlrun.training.engines import should_compile
 from rlrun.world import check_world
@@ -76,7 +77,7 @@ def make_plan(
     check_device(config.device, resources)
     if config.eval.video:
         choose_offscreen_renderer()
-    simulator = open_simulator(config.env)
+    config, simulator = open_for_training(config, is_started, note)
     spec = simulator.spec
     check_world(config, spec)
     initial = None

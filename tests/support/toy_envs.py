@@ -1,7 +1,6 @@
 """Gymnasium environments that each isolate one behaviour. Importing this registers them."""
 
 import os
-import random
 import signal
 import time
 
@@ -66,7 +65,7 @@ class Counter(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.buffer[:] = 0, random.random() if self.unseeded else self.np_random.random()
+        self.buffer[:] = 0, (np.random.default_rng() if self.unseeded else self.np_random).random()
         return self.buffer, {}
 
     def step(self, action):

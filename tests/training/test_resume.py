@@ -229,11 +229,12 @@ def test_a_run_of_format_1_opens_whole(name):
     assert cli(f"report {run} --json").json()["environments"][0]["groups"][0]["finished"] == 1
 
 
-def test_a_wrapper_with_statistics_of_its_own_is_noticed():
+def test_a_reward_normalizer_goes_on_with_its_statistics():
     env = (
         "env=gym env.id=CartPole-v1 env.workers=0 env.wrappers=[gymnasium.wrappers:NormalizeReward]"
     )
-    assert "not bit for bit" in cli(f"resume {train_with_a_stop(env, after=3)}").out
+    result = cli(f"resume {train_with_a_stop(env, after=3)}")
+    assert result.status == 0 and "not bit for bit" not in result.out
 
 
 def test_a_finished_run_is_never_trained_over(train):

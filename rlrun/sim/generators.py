@@ -1,0 +1,31 @@
+"""The global random generators of NumPy, Python and torch, which some environments draw from."""
+
+import contextlib
+import random
+import sys
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+ALL_GENERATORS = frozenset({"numpy", "random", "torch"})
+
+
+def seed_generators(names: Collection[str], seed: int) -> None:
+    if "numpy" in names:
+        np.random.seed(seed % 2**32)
+    if "random" in names:
+        random.seed(seed)
+    if "torch" in names and (torch := sys.modules.get("torch")):
+        # From NumPy's seed, its Mersenne Twister would give NumPy's bits.
+        torch.default_generator.manual_seed(~seed % 2**32)
+
+
+@contextlib.contextmanager
+def preserving_generators() -> Iterator[None]:
+    """Afterwards, the generators go on as if the block had never run."""
+    with contextlib.ExitStack() as stack:
+        stack.callback(np.random.set_state, np.random.get_state(legacy=False))
+        stack.callback(random.setstate, random.getstate())
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+        yield

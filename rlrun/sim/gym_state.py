@@ -1,0 +1,92 @@
+"""An environment's lasting state: what outlives its episodes, such as a curriculum's level.
+
+The env or a wrapper offers it with `state_dict()` and `load_state_dict(state)`.
+"""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from gymnasium import Env, wrappers
+
+from rlrun.sim.gym_factory import AnyEnv, layers_of
+from rlrun.sim.plain import fingerprint, freeze, thaw
+from rlrun.sim.reach import is_trusted
+
+_LASTING_ATTRIBUTES = {
+    wrappers.NormalizeReward: (
+        "return_rms.mean",
+        "return_rms.var",
+        "return_rms.count",
+        "discounted_reward",
+    ),
+    wrappers.NormalizeObservation: ("obs_rms.mean", "obs_rms.var", "obs_rms.count"),
+    wrappers.MaxAndSkipObservation: ("_obs_buffer",),
+}
+
+
+class LastingState:
+    def __init__(self, env: AnyEnv) -> None:
+        layers = layers_of(env)
+        self._holders = {
+            f"{depth}.{type(layer).__name__}": holder
+            for depth, layer in enumerate(layers)
+            if (holder := _holder(layer)) is not None
+        }
+
+    def __bool__(self) -> bool:
+        return bool(self._holders)
+
+    def save(self) -> dict[str, str]:
+        states = {name: holder.state_dict() for name, holder in self._holders.items()}
+        try:
+            return {name: freeze(state) for name, state in states.items()}
+        except TypeError as error:
+            raise TypeError(f"in its state_dict(), {error}") from None
+
+    def load(self, saved: dict[str, str]) -> None:
+        for name, holder in self._holders.items():
+            if name in saved:
+                holder.load_state_dict(thaw(saved[name]))
+
+
+def attribute_fingerprints(env: AnyEnv) -> dict[str, int | None]:
+    """Of what the user's layers hold, so that a resume can name what it did not bring back."""
+    return {
+        name: fingerprint(value)
+        for layer in layers_of(env)
+        if not is_trusted(type(layer))
+        for name, value in _attributes(layer, type(layer).__name__, depth=1)
+    }
+
+
+def _attributes(owner: Any, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    for name, value in getattr(owner, "__dict__", {}).items():
+        is_part = not (is_trusted(type(value)) or isinstance(value, Env | type))
+        if is_part and depth:
+            yield from _attributes(value, f"{prefix}.{name}", depth - 1)
+        elif name != "_np_random_seed":
+            yield f"{prefix}.{name}", value
+
+
+def _holder(layer: Any) -> Any:
+    # On the class, since a wrapper may pass unknown attributes on to its env.
+    if hasattr(type(layer), "state_dict") and hasattr(type(layer), "load_state_dict"):
+        return layer
+    known = (paths for kind, paths in _LASTING_ATTRIBUTES.items() if isinstance(layer, kind))
+    return next((_Attributes(layer, paths) for paths in known), None)
+
+
+class _Attributes:
+    """Offers the state of one of Gymnasium's wrappers in its stead."""
+
+    def __init__(self, layer: Any, paths: tuple[str, ...]) -> None:
+        self._layer, self._paths = layer, paths
+
+    def state_dict(self) -> dict[str, Any]:
+        return {path: operator.attrgetter(path)(self._layer) for path in self._paths}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for path, value in state.items():
+            owner, _, name = path.rpartition(".")
+            setattr(getattr(self._layer, owner) if owner else self._layer, name, value)

@@ -1,0 +1,93 @@
+"""Plain data: numbers, strings, arrays and containers of them, as text and as fingerprints."""
+
+import base64
+import json
+import sys
+import zlib
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+_SCALARS = (type(None), bool, int, float, str)
+_COLLECTIONS = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
+_MOST_FINGERPRINTED_ITEMS = 1000
+_MOST_FINGERPRINTED_BYTES = 100_000
+
+
+def freeze(value: Any) -> str:
+    """A copy as text, which any checkpoint can hold. Raises TypeError if it is not plain."""
+    return json.dumps(_tagged(value))
+
+
+def thaw(text: str) -> Any:
+    return _untagged(json.loads(text))
+
+
+def fingerprint(value: Any) -> int | None:
+    """Equal for equal values, in any process. None if it is not plain, or too large to be cheap."""
+    checksum, pending = 0, [value]
+    for item in pending:
+        if isinstance(item, _SCALARS):
+            data = repr(item).encode()
+        elif _is_array(item) and item.nbytes <= _MOST_FINGERPRINTED_BYTES:
+            data = item.tobytes()
+        elif isinstance(item, dict | list | tuple | deque | set):
+            if len(pending) + len(item) > _MOST_FINGERPRINTED_ITEMS:
+                return None
+            data = b"%d" % len(item)
+            pending += sorted(item, key=repr) if isinstance(item, set) else item
+            pending += item.values() if isinstance(item, dict) else ()
+        else:
+            return None
+        checksum = zlib.crc32(data + b",", checksum)
+    return checksum
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufcSU"
+
+
+def _tagged(value: Any) -> Any:
+    """JSON's own scalars stay. All else becomes a list that begins with its kind."""
+    if _is_array(value):
+        kind = "array" if isinstance(value, np.ndarray) else "number"
+        return [kind, value.dtype.str, value.shape, base64.b64encode(value.tobytes()).decode()]
+    if isinstance(value, _SCALARS):
+        return value
+    if isinstance(value, bytes):
+        return ["bytes", base64.b64encode(value).decode()]
+    if isinstance(value, Mapping):
+        return ["dict", *([_tagged(key), _tagged(item)] for key, item in value.items())]
+    if isinstance(value, deque):
+        return ["deque", value.maxlen, *map(_tagged, value)]
+    for kind, collection in _COLLECTIONS.items():
+        if isinstance(value, collection):
+            return [kind, *map(_tagged, value)]
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        return ["tensor", _tagged(value.numpy(force=True))]
+    raise TypeError(
+        f"a value has the type {type(value).__name__}, and a checkpoint holds only numbers, "
+        "strings, arrays, tensors and containers of them"
+    )
+
+
+def _untagged(value: Any) -> Any:
+    match value:
+        case ["array" | "number" as kind, dtype, shape, data]:
+            array = np.frombuffer(base64.b64decode(data), dtype).reshape(shape).copy()
+            return array if kind == "array" else array[()]
+        case ["bytes", data]:
+            return base64.b64decode(data)
+        case ["dict", *pairs]:
+            return {_untagged(key): _untagged(item) for key, item in pairs}
+        case ["deque", longest, *items]:
+            return deque(map(_untagged, items), longest)
+        case ["tensor", array]:
+            import torch
+
+            return torch.from_numpy(_untagged(array))
+        case [kind, *items]:
+            return _COLLECTIONS[kind](map(_untagged, items))
+    return value

@@ -1,0 +1,70 @@
+"""A score is in the env's own reward, and poses the same problem each time."""
+
+import pytest
+
+from harness import cli
+from tricky import tricky, wrapped
+
+
+def logged(run, tag):
+    return {row[tag] for row in run.metrics if tag in row}
+
+
+@pytest.mark.parametrize(
+    ("env", "own_return"),
+    [
+        (f"{tricky('Walk')} {wrapped('.NormalizeReward')}", 18),
+        (f"{tricky('Walk')} {wrapped('Tenth', '.MaxAndSkipObservation(skip:4)')} algo=ars", 18),
+        (f"{tricky('Walk')} {wrapped('SkipBeneath')}", 18),
+        (f"{tricky('Walk')} {wrapped('Tenth')} algo=ars algo.horizon=6", 18),
+        (f"{tricky('Walk')} {wrapped('Tenth', '.TimeLimit(max_episode_steps:2)')}", 6),
+        (tricky("NormalPay"), 18),
+        (f"{tricky('PaidInTenths')} {wrapped('Tenth')}", 1.8),
+        (f"{tricky('TwoObjectives')} {wrapped('Tenth')}", 3),
+    ],
+)
+def test_wrappers_change_no_score(train, env, own_return):
+    run = train(f"{env} steps=128 eval.every=64")
+    scores = {*logged(run, "eval/return"), *logged(run, "train/return"), run.summary["return_mean"]}
+    assert logged(run, "train/return") and scores == {
+        s for s in scores if abs(s - own_return) < 1e-6
+    }
+
+
+def test_episodes_that_ars_cuts_still_count(train):
+    run = train(f"algo=ars algo.horizon=2 {tricky('Walk')} {wrapped('Tenth')} steps=16")
+    assert (logged(run, "train/return"), run.summary["return_mean"]) == ({6}, 18)
+
+
+@pytest.mark.parametrize(("algo", "workers"), [("ppo", 0), ("ars", 0), ("ppo", 2), ("ars", 2)])
+def test_train_wrappers_shape_training_and_no_score(train, algo, workers):
+    laps = wrapped("Laps", key="train_wrappers")
+    run = train(f"algo={algo} {tricky('Walk', workers)} {laps} steps=128")
+    assert logged(run, "train/return") == logged(run, "eval/return") == {18}
+    assert logged(run, "train/episode_length") == {6}
+    if algo == "ars":
+        assert logged(run, "train/return_max") == {2}
+
+
+@pytest.mark.parametrize(
+    ("home", "workers"), [("self", 0), ("class", 0), ("dict", 0), ("module", 0), ("class", 2)]
+)
+def test_every_evaluation_meets_the_first_level(train, home, workers):
+    run = train(f"{tricky('Ladder', workers, home=home)} steps=192 eval.every=64")
+    assert logged(run, "eval/return") == {run.summary["return_mean"]} == {6}
+    assert len(logged(run, "train/return")) == 3
+    if not workers:
+        assert cli(f"eval {run} --episodes 40 --json").json()["return_mean"] == 6
+
+
+def test_evaluations_leave_the_level_of_a_class_to_training(train):
+    env = f"{tricky('Ladder', home='class')} steps=192"
+    often, once = (train(f"{env} eval.every={every}") for every in (64, 0))
+    assert logged(often, "train/return") == logged(once, "train/return")
+
+
+@pytest.mark.parametrize("env", [tricky("Ladder", home="class"), tricky("NumpyDice")])
+def test_margin_agrees_with_the_summary(train, env):
+    run = train(f"{env} steps=64")
+    (margin,) = cli(f"margin {run} --episodes 4 --max-lag 1 --json").json()["runs"]
+    assert margin["reference_return"] == run.summary["return_mean"]

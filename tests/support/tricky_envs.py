@@ -1,0 +1,330 @@
+"""Envs and wrappers that keep state, draw global numbers or hang. Importing registers them."""
+
+import ctypes
+import os
+import pdb
+import random
+import signal
+import sys
+import time
+from collections import deque
+from typing import ClassVar
+
+import gymnasium
+import numpy as np
+from gymnasium import wrappers
+from gymnasium.spaces import Box, Discrete
+
+PROGRESS = {"level": 0}
+rounds = 0
+
+
+class Walk(gymnasium.Env):
+    """Pays 3 a step."""
+
+    observation_space, action_space = Box(-np.inf, np.inf, (1,)), Discrete(2)
+
+    def __init__(self, length=6):
+        self.length = length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = 0
+        return self.look(), {}
+
+    def step(self, action):
+        self.age += 1
+        reward = self.pay(action)
+        return self.look(), reward, self.age == self.length, False, {}
+
+    def look(self):
+        self.seen = 50 + self.np_random.normal()
+        return np.float32([self.seen])
+
+    def pay(self, action):
+        return 3.0
+
+
+class Side(Walk):
+    """Pays for telling on which side of 50 the observation is."""
+
+    def pay(self, action):
+        return float(action == (self.seen > 50))
+
+
+class Clock(Walk):
+    observation_space = Box(-np.inf, np.inf, (1,), np.float64)
+
+    def look(self):
+        return np.array([2e9 + self.np_random.normal()])
+
+
+class Tuner(Walk):
+    def __init__(self, low, high):
+        super().__init__()
+        self.action_space = Box(low, high, (1,))
+
+
+class TwoObjectives(Walk):
+    def pay(self, action):
+        return np.array([1.0, 4.0])
+
+
+class Ladder(Walk):
+    """Each step pays the level, which rises with each episode and is kept where `home` says."""
+
+    class_level = 0
+
+    def __init__(self, home="self", length=6):
+        super().__init__(length)
+        self.home, self.level = home, 0
+
+    def reset(self, **options):
+        global rounds
+        if self.home == "class":
+            type(self).class_level += 1
+        elif self.home == "dict":
+            PROGRESS["level"] += 1
+        elif self.home == "module":
+            rounds += 1
+        else:
+            self.level += 1
+        return super().reset(**options)
+
+    def pay(self, action):
+        levels = {"class": self.class_level, "dict": PROGRESS["level"], "module": rounds}
+        return float(levels.get(self.home, self.level))
+
+
+class SavedLadder(Walk):
+    """Its level rises at the end of an episode."""
+
+    def __init__(self, extra=None):
+        super().__init__()
+        self.level, self.extra = np.zeros(1), extra
+
+    def pay(self, action):
+        self.level += self.age == self.length
+        return self.level[0] + action
+
+    def state_dict(self):
+        return {"level": self.level, 7: (deque([1], 3), object() if self.extra else None)}
+
+    def load_state_dict(self, state):
+        assert state[7] == (deque([1]), None)
+        self.level = state["level"]
+
+
+class HiddenLadder(Ladder):
+    """Its level has no effect until long after any test has ended."""
+
+    def pay(self, action):
+        return float(self.level > 1e6)
+
+
+class NumpyDice(Walk):
+    def __init__(self):
+        super().__init__()
+        self.bias = np.random.rand()
+
+    def pay(self, action):
+        return self.bias + action * np.random.normal()
+
+
+def _rare_gust():
+    return random.random()
+
+
+class PythonDice(Walk):
+    def pay(self, action):
+        return _rare_gust() if self.seen > 51.5 else 0.0
+
+
+class TorchDice(Walk):
+    def pay(self, action):
+        import torch
+
+        return float(torch.rand(()))
+
+
+class Wild(Walk):
+    def pay(self, action):
+        return np.random.default_rng().random()
+
+
+class Fragile(Walk):
+    """Does `deed` in its `at`th call of the method `where`."""
+
+    def __init__(self, deed, where="step", at=100, length=6):
+        super().__init__(length)
+        self.deed, self.where, self.left = deed, where, at
+        self.count("make")
+
+    def reset(self, **options):
+        self.count("reset")
+        return super().reset(**options)
+
+    def pay(self, action):
+        self.count("step")
+        return 0.0
+
+    def count(self, where):
+        self.left -= where == self.where
+        if where == self.where and self.left == 0:
+            getattr(self, self.deed)()
+
+    def retry(self):
+        while True:
+            try:
+                time.sleep(60)
+            except Exception:
+                continue
+
+    def spin(self):
+        while True:
+            time.sleep(0.01)
+
+    def deadlock(self):
+        mutex, libc = ctypes.create_string_buffer(64), ctypes.CDLL(None)
+        libc.pthread_mutex_lock(mutex)
+        libc.pthread_mutex_lock(mutex)
+
+    def debug(self):
+        pdb.Pdb(stdin=SlowTypist(), nosigint=True, readrc=False, stdout=sys.stderr).set_trace()
+
+    def preempt(self):
+        os.kill(os.getpid(), signal.SIGUSR2)
+
+    def quit(self):
+        sys.exit(0)
+
+    def insist(self):
+        raise AssertionError
+
+
+class SlowTypist:
+    def readline(self):
+        time.sleep(1)
+        return "continue\n"
+
+
+class Laps(gymnasium.Wrapper):
+    """Ends an episode every two steps of the env's own, and pays 1 a step."""
+
+    is_finished = True
+
+    def reset(self, **options):
+        if self.is_finished:
+            self.last, _ = self.env.reset(**options)
+        return self.last, {}
+
+    def step(self, action):
+        self.last, _, self.is_finished, _, info = self.env.step(action)
+        return self.last, 1.0, self.unwrapped.age % 2 == 0, False, info
+
+
+class Tenth(gymnasium.RewardWrapper):
+    def reward(self, reward):
+        return float(np.sum(reward)) / 10
+
+
+class SkipBeneath(gymnasium.Wrapper):
+    """Three steps of the bare env for one, and no reward."""
+
+    def step(self, action):
+        for _ in range(3):
+            observation, _, *rest = self.unwrapped.step(action)
+        return observation, 0.0, *rest
+
+
+class Shift(gymnasium.Wrapper):
+    def __init__(self, env, by=50):
+        super().__init__(env)
+        self.by, self.steps = by, 0
+
+    def reset(self, **options):
+        observation, info = self.env.reset(**options)
+        return observation - self.by, info
+
+    def step(self, action):
+        self.steps += 1
+        observation, *rest = self.env.step(action)
+        return observation - self.by, *rest
+
+
+class Clip(gymnasium.ObservationWrapper):
+    def observation(self, observation):
+        return observation.clip(-10, 10)
+
+
+class Jitter(gymnasium.ObservationWrapper):
+    def observation(self, observation):
+        return observation + np.random.normal(size=1).astype(np.float32)
+
+
+class Static(gymnasium.ObservationWrapper):
+    def observation(self, observation):
+        return observation + np.random.default_rng().random(1, np.float32)
+
+
+class ShowLevel(gymnasium.ObservationWrapper):
+    def observation(self, observation):
+        return observation + self.unwrapped.level
+
+
+class Centre(gymnasium.ObservationWrapper):
+    """Takes a new mean every 500 observations."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.seen, self.mean = [], 0.0
+
+    def observation(self, observation):
+        self.seen.append(observation)
+        if len(self.seen) % 500 == 0:
+            self.mean = np.mean(self.seen)
+        return observation - self.mean
+
+
+class SharedPeak(gymnasium.ObservationWrapper):
+    peak: ClassVar = [1.0]
+
+    def observation(self, observation):
+        self.peak[0] = max(self.peak[0], observation[0])
+        return observation / self.peak[0]
+
+
+class Wear(gymnasium.ActionWrapper):
+    uses = 0
+
+    def action(self, action):
+        self.uses += 1
+        return action if self.uses < 100 else 0
+
+
+class Flip(gymnasium.ActionWrapper):
+    def action(self, action):
+        return 1 - action
+
+
+def running_mean(env):
+    mean = np.zeros(1, np.float32)
+
+    def centred(observation):
+        mean[:] += 0.01 * (observation - mean)
+        return observation - mean
+
+    return wrappers.TransformObservation(env, centred, env.observation_space)
+
+
+for name, kind in list(globals().items()):
+    if isinstance(kind, type) and issubclass(kind, Walk):
+        gymnasium.register(f"{name}-v0", f"tricky_envs:{name}")
+for name, entry_point in {
+    "PaidInTenths": lambda: Tenth(Walk()),
+    "NormalPay": lambda: wrappers.NormalizeReward(Walk()),
+    "NormalView": lambda: wrappers.NormalizeObservation(Walk()),
+    "Clipped": lambda: Clip(Walk()),
+}.items():
+    gymnasium.register(f"{name}-v0", entry_point)
+gymnasium.register("OnlyVector-v0", vector_entry_point="gymnasium.vector:SyncVectorEnv")
