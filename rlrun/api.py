@@ -1,7 +1,6 @@
 """The functions for notebooks and scripts."""
 
 import os
-import re
 import shlex
 import warnings
 from collections.abc import Sequence
@@ -10,12 +9,10 @@ from typing import TYPE_CHECKING
 from rlrun.errors import UsageError
 from rlrun.policy import Controller, Policy
 from rlrun.runs.checkpoints import BEST, load_checkpoint
-from rlrun.sim.contract import explain_unsaved
+from rlrun.sim.unsaved import explain_unsaved, stored_normalizers
 
 if TYPE_CHECKING:
     from rlrun.runs.folder import Run
-
-_GYMNASIUM_NORMALIZER = re.compile(r"gymnasium\b.*\bNormalizeObservation")
 
 
 def train(overrides: Sequence[str] | str = ()) -> "Run":
@@ -41,9 +38,6 @@ def load_policy(
 ) -> Controller:
     """A run's policy on the CPU. `checkpoint` is "best", "last" or a file."""
     _, contents = load_checkpoint(run_dir, checkpoint, note=warnings.warn)
-    # By name, since loading a policy imports none of the env's modules.
-    entries = contents["config"]["env"].get("wrappers", ())
-    targets = [entry if isinstance(entry, str) else entry["target"] for entry in entries]
-    if unsaved := [name for name in targets if _GYMNASIUM_NORMALIZER.fullmatch(name)]:
+    if unsaved := stored_normalizers(contents["config"]):
         warnings.warn(explain_unsaved(unsaved), stacklevel=2)
     return Controller(Policy.from_stored(contents["policy"]))

@@ -1,7 +1,6 @@
 """The one contract that every simulator, and every wrapper around one, meets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -36,14 +35,6 @@ class Review:
     # Those that a robot must apply, innermost first, as the export's metadata lists them.
     wrappers: list[dict[str, Any]] = field(default_factory=list)
     unsaved: list[str] = field(default_factory=list)  # wrappers whose state no policy holds
-
-
-def explain_unsaved(wrappers: Sequence[str]) -> str:
-    return (
-        f"The statistics of {', '.join(wrappers)} were never saved with this policy. It needs the "
-        "wrapper's output, and a new wrapper starts without them, so it can do much worse than it "
-        "scored in training. For a policy that holds all it needs, train a new run."
-    )
 
 
 @dataclass(frozen=True)

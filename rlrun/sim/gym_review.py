@@ -19,7 +19,8 @@ from rlrun.commands import CommandLayout
 from rlrun.signals import JOB_SIGNALS, blocking_signals
 from rlrun.sim.contract import Review
 from rlrun.sim.gym_factory import GymFactory, layers_of
-from rlrun.sim.gym_probe import Conduct, Findings, probe
+from rlrun.sim.gym_probe import Findings, probe
+from rlrun.sim.gym_rig import Conduct
 from rlrun.sim.gym_source import GymSource, Stack
 from rlrun.sim.hangs import Calls
 from rlrun.spaces import Leaf, Space

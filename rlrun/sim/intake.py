@@ -7,8 +7,9 @@ from rlrun.config.env import GymConfig, WrapperConfig
 from rlrun.config.parse import changed
 from rlrun.config.schema import Config
 from rlrun.errors import UsageError
-from rlrun.sim.contract import Review, explain_unsaved
+from rlrun.sim.contract import Review
 from rlrun.sim.simulator import Simulator, gym_simulator, open_simulator
+from rlrun.sim.unsaved import explain_unsaved
 
 _WRAPPER_KEYS = ("wrappers", "train_wrappers")
 

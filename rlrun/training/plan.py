@@ -27,6 +27,7 @@ from rlrun.sim.contract import Spec
 from rlrun.sim.headless import choose_offscreen_renderer
 from rlrun.sim.intake import open_for_training
 from rlrun.sim.simulator import Simulator
+from rlrun.sim.unsaved import explain_unsaved, stored_normalizers
 from rlrun.team import Team
 from rlrun.training.engines import should_compile
 from rlrun.world import check_world
@@ -82,7 +83,10 @@ def make_plan(
     check_world(config, spec)
     initial = None
     if config.init_from and not is_started:
-        initial = load_checkpoint(config.init_from, note=note)[1]["policy"]
+        _, stored = load_checkpoint(config.init_from, note=note)
+        initial = stored["policy"]
+        if unsaved := stored_normalizers(stored["config"]):
+            note(f"init_from={config.init_from}: {explain_unsaved(unsaved)}")
     config = _settle(config, _defaults(config, spec, initial))
     policy = Policy(config.policy, spec.observations, spec.actions)
     if initial:

@@ -10,7 +10,7 @@ import pytest
 
 import rlrun
 import tricky_envs
-from harness import ROOT, cli
+from harness import ROOT, TINY, cli
 from rlrun.errors import UsageError
 from rlrun.runs.folder import Run
 from tricky import tricky, wrapped
@@ -61,6 +61,8 @@ def test_what_cannot_go_with_the_policy_is_refused_before_training(train, env, m
     [
         wrapped(".NormalizeObservation", ".FrameStackObservation(stack_size:2)"),
         wrapped("Shift", "Static", "Laps"),
+        wrapped("Hum"),
+        f"env.id=CartPole-v1 {wrapped('Hum', key='train_wrappers')}",
         f"{wrapped('ShowLevel')} env.id=tricky_envs:Ladder-v0",
         f"{wrapped('Shift(by:2000000000)')} env.id=tricky_envs:Clock-v0",
         wrapped("Jitter", ".StickyAction(repeat_action_probability:0.3)", key="train_wrappers"),
@@ -95,6 +97,10 @@ def test_a_stored_run_whose_statistics_were_never_saved_opens_and_says_so():
     assert run.summary["steps"] == 256 and run.config.env.wrappers
     with pytest.warns(UserWarning, match="never saved"):
         rlrun.load_policy(run)
+    start = (
+        f"train {TINY['ppo']} env=gym env.id=CartPole-v1 policy.hidden=[4] init_from=run steps=1"
+    )
+    assert "never saved" in cli(start).out
 
 
 def test_an_id_without_a_version_takes_the_newest_and_keeps_it(train):

@@ -267,6 +267,16 @@ class Static(gymnasium.ObservationWrapper):
         return observation + np.random.default_rng().random(1, np.float32)
 
 
+class Hum(gymnasium.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.generator = np.random.default_rng(0)
+
+    def observation(self, observation):
+        self.last = observation + self.generator.random(1, np.float32)
+        return self.last
+
+
 class ShowLevel(gymnasium.ObservationWrapper):
     def observation(self, observation):
         return observation + self.unwrapped.level
