@@ -1,5 +1,6 @@
 """Scores a policy over whole episodes, deterministically and with frozen statistics."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,12 +13,21 @@ from torch import Tensor
 from rlrun.config.env import GymConfig, MujocoConfig
 from rlrun.config.schema import Config
 from rlrun.config.section import settled
-from rlrun.engine import configure_cpu
+from rlrun.engine import (
+    CompileError,
+    FastSteps,
+    NotRecordable,
+    compile_steps,
+    configure_cpu,
+    configure_cuda,
+    is_asynchronous,
+)
 from rlrun.errors import UsageError
 from rlrun.policy import Policy
 from rlrun.policy.normalizer import Normalizer, Tally
 from rlrun.rollout.episodes import Episodes
 from rlrun.rollout.threads import eager_threads
+from rlrun.seeds import Stream
 from rlrun.sim.contract import Batch, Env, Spec
 from rlrun.sim.simulator import Simulator
 from rlrun.team import Team
@@ -36,10 +46,20 @@ _WIDEST_TENSOR_WAVE = 4096
 class Score:
     returns: np.ndarray
     lengths: np.ndarray
+    is_capped: np.ndarray  # cut at `episode_cap`, and not ended by the env
 
     @property
     def mean(self) -> float:
         return float(self.returns.mean())
+
+    @property
+    def cut_note(self) -> str | None:
+        if not self.is_capped.any():
+            return None
+        return (
+            f"{self.is_capped.sum()} of the {len(self.returns)} episodes did not end by "
+            f"themselves, and were cut at episode_cap={self.lengths.max()}."
+        )
 
     def plain(self) -> dict[str, float]:
         return {
@@ -49,6 +69,7 @@ class Score:
             "return_min": float(self.returns.min()),
             "return_max": float(self.returns.max()),
             "length_mean": float(self.lengths.mean()),
+            "capped_episodes": int(self.is_capped.sum()),
         }
 
 
@@ -80,29 +101,44 @@ class Evaluator:
             size, device, autoreset=False, cores=cores, renders=bool(film), is_scored=True
         )
         self._env = make_world(simulator, batch, variants, extra_noise)
-        limit = episode_limit(variants[0], simulator.spec)
+        self._limit = episode_limit(variants[0], simulator.spec)
         env = film(self._env) if film else self._env
         with torch.device(batch.device):
             self._tally = Tally(statistics, size) if statistics else None
         self._player = Episodes(
-            env, policy, limit, "an evaluation", tally=self._tally, repeat=len(variants)
+            env, policy, "an evaluation", tally=self._tally, repeat=len(variants)
         )
+        self._fast = FastSteps()
+        if variants[0].compile is True and is_asynchronous(device) and not film:
+            # A plain graph launches eager code's kernels, so the score is the same without it.
+            with configure_cuda(device), contextlib.suppress(NotRecordable, CompileError):
+                steps = self._player.engine_steps
+                self._fast = compile_steps(steps, 1, 1, lambda _: None, backend="graph")
 
-    def scores(self, seeds: Seeds) -> list[Score]:
-        """A score for each variant."""
+    def scores(self, seeds: Seeds, episode_cap: int | None = None) -> list[Score]:
+        """A score for each variant. `episode_cap` replaces the config's."""
+        limit = self._env.spec.max_steps or episode_cap or self._limit
         self._env.renew()
-        with configure_cpu(self._threads):
-            waves = [self._player.play((self._seed, seeds, wave)) for wave in range(self._waves)]
+        with configure_cpu(self._threads), configure_cuda(self._env.batch.device):
+            waves = [self._play((self._seed, seeds, wave), limit) for wave in range(self._waves)]
         if self._tally:
             self._tally.commit(Team())
-        returns, lengths = (
-            torch.cat(parts).view(-1, self._variants)[: self._episodes].T.cpu().numpy()
+        returns, lengths, is_capped = (
+            torch.cat(parts).view(-1, self._variants)[: self._episodes].T.numpy()
             for parts in zip(*waves, strict=True)
         )
-        return list(map(Score, returns, lengths))
+        return list(map(Score, returns, lengths, is_capped))
 
     def close(self) -> None:
         self._env.close()
+
+    def _play(self, stream: Stream, limit: int) -> list[Tensor]:
+        player = self._player
+        player.play(stream, limit)
+        self._fast.read_index_faults()()
+        player.watchdog.check()
+        results = (player.returns, player.lengths, player.is_running)
+        return [each.to("cpu", copy=True) for each in results]
 
 
 def widest_wave(config: Config) -> int:

@@ -63,6 +63,13 @@ class Team:
                 distributed.all_reduce(tensor)
         return tensor
 
+    def stacked(self, tensor: Tensor) -> Tensor:
+        """Every rank's tensor, along a new first dimension."""
+        own = [
+            tensor if rank == self.rank else torch.zeros_like(tensor) for rank in range(self.size)
+        ]
+        return self.sum_(torch.stack(own))
+
     def greatest(self, values: Sequence[int]) -> Sequence[int]:
         """The greatest of each value over the ranks."""
         if self.size == 1:

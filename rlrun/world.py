@@ -16,6 +16,9 @@ from rlrun.latency.observations import SensedEnv, affects_observations
 from rlrun.sim.contract import Batch, Env, Spec
 from rlrun.sim.simulator import Simulator
 
+# With `episode_cap=auto`, an episode that lasts this long counts as endless.
+LONGEST_EPISODE = 120_000
+
 
 def check_world(config: Config, spec: Spec) -> None:
     """Refuse latency and randomization that do not fit this simulator."""
@@ -53,9 +56,9 @@ def make_world(
 
 
 def episode_limit(config: Config, spec: Spec) -> int:
-    """The most steps that ARS or an evaluation gives one episode."""
+    """The most steps that an evaluation gives one episode."""
     cap = config.episode_cap
-    return spec.max_steps or (cap if isinstance(cap, int) else 10_000)
+    return spec.max_steps or (cap if isinstance(cap, int) else LONGEST_EPISODE)
 
 
 def _factors(variants: Sequence[Config], size: int) -> dict[str, np.ndarray]:

@@ -20,6 +20,12 @@ def test_the_plain_command_reaches_its_score(case):
     assert min(means) >= case.goal
 
 
+@pytest.mark.parametrize("overrides", ["algo=ppo env=cartpole", "algo=ars"])
+def test_the_fused_path_solves_its_task(overrides):
+    run = rlrun.train(f"{overrides} device=cpu backend=fused")
+    assert run.config.backend == "fused" and run.summary["return_mean"] >= 475
+
+
 def test_the_defaults_solve_gymnasiums_cartpole():
     assert (
         rlrun.train(

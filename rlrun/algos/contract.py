@@ -3,13 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
-from torch import Tensor, nn
+from torch import nn
 
 from rlrun.config.schema import Config
 from rlrun.engine import Step
-from rlrun.errors import RunError
 from rlrun.policy import Policy
 from rlrun.sim.contract import Env
 from rlrun.team import Team
@@ -34,7 +33,8 @@ class Iteration(NamedTuple):
     episodes: int  # that ended in it
     return_sum: float
     length_sum: float
-    scalars: Callable[[], dict[str, float]]  # worked out only if the iteration is logged
+    scalars: dict[str, float]
+    non_finite: str | None = None  # what training has ruined, if it diverged
 
 
 class Workload(NamedTuple):
@@ -42,6 +42,7 @@ class Workload(NamedTuple):
 
     envs: int
     env_calls: float  # steps of the batch of envs, in the whole run
+    updates: float  # of the weights, in the whole run
     operators: float  # that the whole run calls eagerly, without those of the env
     compile_seconds: float  # on two cores
     rows_per_call: int  # through the network, in its largest step
@@ -55,6 +56,8 @@ class Algorithm(nn.Module, ABC):
     policy: Policy  # up to date between iterations
     env: Env
     engine_steps: list[Step]
+    most_steps: int  # that one iteration can make, over all ranks
+    size_keys: ClassVar[str]  # the settings to lower if it does not fit in memory
 
     @staticmethod
     @abstractmethod
@@ -79,17 +82,13 @@ class Algorithm(nn.Module, ABC):
         """Begin new episodes in all envs, if the algorithm carries any between iterations."""
 
     @abstractmethod
-    def iterate(self, iteration: int, steps_done: int) -> Iteration:
-        """Collect and learn once. All randomness comes from the seed and `iteration`."""
+    def catch_up(self, steps_done: int, episode_cap: int) -> None:
+        """Learn where the run stands: before its first iteration, and after each evaluation."""
 
+    @abstractmethod
+    def iterate(self, iteration: int) -> Callable[[], Iteration]:
+        """Collect and learn once. All randomness comes from the seed and `iteration`.
 
-def require_finite(values: dict[str, Tensor], iteration: int, steps_done: int) -> None:
-    """Stop the run, before any of it is saved, unless all these values are finite."""
-    # x - x is 0 for a finite x and NaN for any other, and is quicker to test than `isfinite`.
-    finite = [float((value - value).sum()) == 0 for value in values.values()]
-    if not all(finite):
-        raise RunError(
-            f"Training diverged: {list(values)[finite.index(False)]} became non-finite in "
-            f"iteration {iteration + 1}, after {steps_done:,} steps. Lower optim.lr, or look at "
-            "the scale of the rewards with `rlrun check`."
-        )
+        On a GPU this only queues the work. Calling the result waits for it, and may come later
+        than the next iteration.
+        """

@@ -44,9 +44,8 @@ def evaluate(
                 with writing(video):
                     film_to_file(trained.policy, trained.simulator, trained.config, video)
             score = trained.score("selection" if selection_seeds else "fresh")
-        capped = int((score.lengths >= 10_000).sum())
-        if capped and trained.simulator.spec.max_steps is None:
-            warn(f"{capped} episodes were ended at episode_cap={trained.config.episode_cap}.")
+        if score.cut_note:
+            warn(score.cut_note)
     result = score.plain()
     if as_json:
         print_json(result | {"checkpoint": str(trained.checkpoint), "step": trained.step})

@@ -1,35 +1,58 @@
-"""Runs steps as native CPU libraries, which are built once and kept on disk."""
+"""The native backend: steps as CPU libraries, which are built once and kept on disk."""
 
+import contextlib
 import pickle
+import shutil
+import tempfile
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
-from rlrun.engine.cache import cache_folder, cache_key, find_intact, schedule_of
+from rlrun.engine import cache
+from rlrun.engine.builder import Order, build_libraries
+from rlrun.engine.checking import Built, Recorded
 from rlrun.engine.native import bind
-from rlrun.engine.orders import CompileError, fill_entries
-from rlrun.engine.recording import record
-from rlrun.engine.step import Step
+from rlrun.engine.recording import Program
+from rlrun.engine.step import Runner
 
 
-def compile_steps(
-    steps: Sequence[Step], threads: int, cores: int, report: Callable[[str], None]
-) -> None:
-    """Make each step run compiled code. Any building, on up to `cores`, is told to `report`."""
-    recordings = [[record(lane) for lane in step.lanes] for step in steps]
-    assert all(lane.program == lanes[0].program for lanes in recordings for lane in lanes)
-    # A lane has one thread to itself.
-    wanted = [(lanes[0].program, threads if len(lanes) == 1 else 1) for lanes in recordings]
-    entries = [cache_folder() / cache_key(*each) for each in wanted]
-    missing = {
-        entry: each for entry, each in zip(entries, wanted, strict=True) if not find_intact(entry)
-    }
-    if missing:
+def native_steps(
+    steps: Sequence[Recorded], threads: int, cores: int, report: Callable[[str], None]
+) -> list[Built]:
+    entries = [cache.use_entry(*_job(step, threads)) for step in steps]
+    pairs = list(zip(entries, steps, strict=True))
+    if missing := {entry: step for entry, step in pairs if not cache.find_intact(entry)}:
         report("Compiling, which is needed only once")
-        try:
-            fill_entries(missing, cores, report)
-        except OSError as error:
-            raise CompileError(f"{error}; RLRUN_CACHE_DIR moves the cache") from error
-    for step, entry, lanes in zip(steps, entries, recordings, strict=True):
-        library = find_intact(entry)
-        assert library
-        schedule = pickle.loads(schedule_of(library).read_bytes())
-        step.run = bind(library, schedule, [lane.tensors for lane in lanes])
+        with cache.building(missing):
+            # Another run may have built some while this one waited.
+            missing = {key: step for key, step in missing.items() if not cache.find_intact(key)}
+            if missing:
+                _fill(missing, threads, cores, report)
+    return [Built(_load(cache.find_intact(entry), step), entry) for entry, step in pairs]
+
+
+def _job(step: Recorded, threads: int) -> tuple[Program, int]:
+    """The program, and its threads. A lane has one to itself."""
+    return step.lanes[0].program, threads if len(step.lanes) == 1 else 1
+
+
+def _fill(
+    missing: dict[Path, Recorded], threads: int, cores: int, report: Callable[[str], None]
+) -> None:
+    with contextlib.ExitStack() as stack:
+        orders = []
+        for entry, step in missing.items():
+            for abandoned in entry.glob("scratch*"):
+                shutil.rmtree(abandoned, ignore_errors=True)
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory("", "scratch", entry)))
+            orders.append(Order(f"step_{entry.name}", *_job(step, threads), scratch / "step.so"))
+        build_libraries(orders, cores, report)
+        for order, (entry, step) in zip(orders, missing.items(), strict=True):
+            step.require_agreement(_load(order.library, step))
+            cache.store(order.library, entry)
+
+
+def _load(library: Path | None, step: Recorded) -> Runner:
+    if library is None:
+        raise FileNotFoundError("its library was removed from the cache")
+    schedule = pickle.loads(cache.schedule_of(library).read_bytes())
+    return bind(library, schedule, [lane.tensors for lane in step.lanes])

@@ -15,9 +15,9 @@ from torch import Tensor
 from torch._inductor.async_compile import AsyncCompile
 from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from rlrun.engine.dispatch import OperatorMode
 from rlrun.engine.products import product_code
 from rlrun.engine.recording import storage_of
 from rlrun.engine.schedule import NativeCall, Schedule, TorchCall, View
@@ -50,7 +50,7 @@ def lower(graph: GraphModule, inputs: Sequence[Tensor], name: str) -> Lowered:
     return Lowered(kernels, observers[-1].schedule)
 
 
-class _Observer(TorchDispatchMode):
+class _Observer(OperatorMode):
     """Computes nothing, since without the kernels the values would be nonsense."""
 
     def __init__(self, name: str, inputs: Sequence[Tensor], earlier: dict[int, Tensor]) -> None:
@@ -63,24 +63,21 @@ class _Observer(TorchDispatchMode):
     def add_native(self, code: str, *tensors: Tensor) -> None:
         self.schedule.add(NativeCall(code, tuple(map(self._view, tensors))))
 
-    def __torch_dispatch__(
-        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        if func.is_view:
-            return func(*args, **kwargs)
-        if func in _PRODUCTS and (code := product_code(kwargs["out"], *args)):
+    def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if operator.is_view:
+            return operator(*args, **kwargs)
+        if operator in _PRODUCTS and (code := product_code(kwargs["out"], *args)):
             self.add_native(code, kwargs["out"], *args)
             return kwargs["out"]
-        if func._schema.is_mutable:
-            result, made = kwargs.get("out", args[0]) if func._schema.returns else None, []
+        if operator._schema.is_mutable:
+            result, made = kwargs.get("out", args[0]) if operator._schema.returns else None, []
         else:
             with FakeTensorMode(allow_non_fake_inputs=True):
-                shaped = func(*args, **kwargs)
+                shaped = operator(*args, **kwargs)
             result = tree_map_only(Tensor, _allocate_like, shaped)
             made = tree_leaves(result)
         views = tree_map_only(Tensor, self._view, (args, kwargs, tuple(made)))
-        self.schedule.add(TorchCall(str(func), *views))
+        self.schedule.add(TorchCall(str(operator), *views))
         return result
 
     def _view(self, tensor: Tensor) -> View:

@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
+from rlrun.engine.dispatch import OperatorMode
+from rlrun.engine.failures import NotRecordable, NotRepeatable
+from rlrun.engine.indexing import IndexGuard
+from rlrun.engine.precision import is_exact
+from rlrun.engine.side_effects import SideEffects
+
 aten = torch.ops.aten
-
-
-class NotRecordable(Exception):
-    """The step does something that a replay of its operators would not repeat."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Call(NamedTuple):
     args: Any
     kwargs: dict[str, Any]
     results: tuple[Slot | None, ...]
+    is_exact: bool = False  # whether it must not be approximated
 
 
 @dataclass
@@ -52,18 +54,25 @@ class Program:
 class Recording(NamedTuple):
     program: Program
     tensors: list[Tensor]  # the program's inputs
+    written: list[Tensor]  # those of them that it changes
+    guard: IndexGuard
 
 
 def record(step: Callable[[], object]) -> Recording:
     """Record `step`, leaving every tensor as it was."""
-    _Recorder(strict=False).run(step)  # lets the step make what it makes on first use
-    first, second = _Recorder().run(step), _Recorder().run(step)
-    if first.program != second.program or not all(map(_is_same, first.tensors, second.tensors)):
-        raise NotRecordable(
+    guard, side_effects = IndexGuard(), SideEffects()
+    _Recorder(guard, strict=False).run(step)  # lets the step make what it makes on first use
+    first, second = _Recorder(guard), _Recorder(guard)
+    with side_effects.learning():
+        first.run(step)
+    side_effects.require_none(lambda: second.run(step))
+    ours, theirs = first.recording, second.recording
+    if ours.program != theirs.program or not all(map(_is_same, ours.tensors, theirs.tensors)):
+        raise NotRepeatable(
             "it computes something else on each call, as happens when a counter, a random "
             "number or a tensor is kept in a Python variable"
         )
-    return first
+    return ours
 
 
 def _is_same(first: Tensor, second: Tensor) -> bool:
@@ -74,41 +83,34 @@ def _is_literal(tensor: Tensor) -> bool:
     return hasattr(tensor, "_is_step_literal")
 
 
-class _Recorder(TorchDispatchMode):
-    def __init__(self, strict: bool = True) -> None:
+class _Recorder(OperatorMode):
+    def __init__(self, guard: IndexGuard, strict: bool = True) -> None:
         super().__init__()
+        self.recording = Recording(Program(), [], [], guard)
         self._strict = strict
-        self._recording = Recording(Program(), [])
         self._slots = WeakIdKeyDictionary()
         self._slot_count = 0
         self._inputs_by_storage: dict[int, Tensor] = {}
         self._originals: dict[int, Tensor] = {}
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # the default imports the compiler, which takes over a second
-
-    def run(self, step: Callable[[], object]) -> Recording:
+    def run(self, step: Callable[[], object]) -> None:
         try:
-            with _HostReadGuard(), self:
+            with _HostReadGuard(), self, self.recording.guard:
                 step()
         finally:
-            for storage, original in self._originals.items():
-                self._inputs_by_storage[storage].copy_(original)
-        return self._recording
+            while self._originals:
+                storage, original = self._originals.popitem()
+                self.recording.written.append(self._inputs_by_storage[storage].copy_(original))
 
-    def __torch_dispatch__(
-        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        kwargs = kwargs or {}
+    def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if self._strict:
-            _check_replayable(func, args)
-        if func is aten.lift_fresh.default:
+            _check_replayable(operator, args)
+        if operator is aten.lift_fresh.default:
             args[0]._is_step_literal = True
         slot_args, slot_kwargs = tree_map_only(Tensor, self._slot_of, (args, kwargs))
-        self._keep_originals(func, args, kwargs)
-        result = func(*args, **kwargs)
-        self._add_call(func, slot_args, slot_kwargs, result)
+        self._keep_originals(operator, args, kwargs)
+        result = operator(*args, **kwargs)
+        self._add_call(operator, slot_args, slot_kwargs, result)
         return result
 
     def _add_call(self, func: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
@@ -116,7 +118,7 @@ class _Recorder(TorchDispatchMode):
             self._new_slot(leaf) if isinstance(leaf, Tensor) else None
             for leaf in tree_leaves(result)
         )
-        self._recording.program.calls.append(Call(str(func), args, kwargs, results))
+        self.recording.program.calls.append(Call(str(func), args, kwargs, results, is_exact()))
 
     def _new_slot(self, tensor: Tensor) -> Slot:
         self._slot_count += 1
@@ -142,8 +144,8 @@ class _Recorder(TorchDispatchMode):
         if self._inputs_by_storage.setdefault(storage_of(tensor), tensor) is not tensor:
             raise NotRecordable("two of its tensors share memory without one being a view")
         described = Input(self._new_slot(tensor), (*tensor.shape,), tensor.stride(), tensor.dtype)
-        self._recording.program.inputs.append(described)
-        self._recording.tensors.append(tensor)
+        self.recording.program.inputs.append(described)
+        self.recording.tensors.append(tensor)
 
     def _keep_originals(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
         for position, parameter in enumerate(func._schema.arguments):

@@ -1,10 +1,12 @@
-"""Equivalents of a few operators that compile to faster CPU code."""
+"""Equivalents of a few of the networks' operators that compile to faster code."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import functools
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+
+from rlrun.engine.replay import Rewrites
 
 aten = torch.ops.aten
 
@@ -14,6 +16,15 @@ _TANH_DENOMINATOR = (7.80473174e-07, 0.000329103878, 0.0258902073, 0.46717302, 1
 _TANH_SATURATION = 9.0
 
 _FEWEST_ROWS_PER_THREAD = 128
+_DEEPEST_POINTWISE_PRODUCT = 8
+
+
+def cpu_rewrites(threads: int) -> Rewrites:
+    return {aten.tanh.default: _tanh, aten.mm.default: functools.partial(_mm_by_rows, threads)}
+
+
+def gpu_rewrites() -> Rewrites:
+    return {aten.mm.default: _pointwise_if_shallow}
 
 
 def rational_tanh(x: Tensor) -> Tensor:
@@ -30,38 +41,32 @@ def _polynomial(coefficients: Sequence[float], x: Tensor) -> Tensor:
     return total
 
 
-class Rewrites:
+def _tanh(x: Tensor) -> Tensor:
+    return rational_tanh(x) if x.dtype == torch.float32 else x.tanh()
+
+
+def _mm_by_rows(threads: int, left: Tensor, right: Tensor) -> Tensor:
     """Gives each thread the same rows of the batch in every matrix product.
 
     Left alone, the BLAS library splits each product in its own way, and the activations cross
     between the cores' caches after every layer.
     """
+    (rows, depth), columns = left.shape, right.shape[1]
+    if depth > rows > columns:
+        # MKL is several times slower on a tall result than on its transpose.
+        return (right.T @ left.T).T.contiguous()
+    most = min(threads, rows // _FEWEST_ROWS_PER_THREAD)
+    shards = next((count for count in range(most, 1, -1) if rows % count == 0), 1)
+    if shards == 1:
+        return left @ right
+    return (left.unflatten(0, (shards, -1)) @ right.expand(shards, -1, -1)).flatten(0, 1)
 
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
-        self._by_operator: dict[Any, Callable[..., Any]] = {
-            aten.detach.default: aten.alias.default,
-            aten.lift_fresh.default: aten.clone.default,
-            aten.tanh.default: self._tanh,
-            aten.mm.default: self._mm,
-        }
 
-    def get(self, operator: Callable[..., Any]) -> Callable[..., Any]:
-        return self._by_operator.get(operator, operator)
+def _pointwise_if_shallow(left: Tensor, right: Tensor) -> Tensor:
+    """A sum of a few terms fuses with its neighbours, where a product would be a launch.
 
-    def _shards(self, rows: int) -> int:
-        most = min(self._threads, rows // _FEWEST_ROWS_PER_THREAD)
-        return next((count for count in range(most, 1, -1) if rows % count == 0), 1)
-
-    def _tanh(self, x: Tensor) -> Tensor:
-        return rational_tanh(x) if x.dtype == torch.float32 else x.tanh()
-
-    def _mm(self, left: Tensor, right: Tensor) -> Tensor:
-        (rows, depth), columns = left.shape, right.shape[1]
-        if depth > rows > columns:
-            # MKL is several times slower on a tall result than on its transpose.
-            return (right.T @ left.T).T.contiguous()
-        shards = self._shards(rows)
-        if shards == 1:
-            return left @ right
-        return (left.unflatten(0, (shards, -1)) @ right.expand(shards, -1, -1)).flatten(0, 1)
+    A weight's gradient sums over the whole batch, and is many times slower in this form.
+    """
+    if left.shape[1] > _DEEPEST_POINTWISE_PRODUCT:
+        return left @ right
+    return (left[:, :, None] * right).sum(1)

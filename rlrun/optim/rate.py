@@ -1,28 +1,34 @@
 """The learning rate of each optimizer update in a run."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 
 from rlrun.config.optim import AdaptiveKlConfig, CosineConfig, DecayConfig, ScheduleConfig
-from rlrun.optim.schedulers import ConstantLrScheduler, CosineLrScheduler, LinearLrScheduler
+from rlrun.optim.schedulers import warmup_and_decay
 
 _KL_FACTOR = 1.5
 
 
-def planned_rates(
-    config: ScheduleConfig, peak: float, total_updates: float
-) -> Callable[[int], float]:
-    """The rate of each update, counted from 0, in a run of `total_updates`."""
-    if not isinstance(config, DecayConfig):
-        return ConstantLrScheduler(peak).get_lr
-    end = config.lr_decay_steps or total_updates
-    warmup = (
-        int(config.warmup_fraction * end) if config.warmup_steps is None else config.warmup_steps
-    )
-    scheduler = CosineLrScheduler if isinstance(config, CosineConfig) else LinearLrScheduler
-    return scheduler(peak, warmup, max(end, warmup + 1), config.min_lr_ratio).get_lr
+class Schedule:
+    """A run's planned rates. Its shape is held in tensors, so all shapes share compiled code."""
+
+    def __init__(self, config: ScheduleConfig, peak: float) -> None:
+        # A constant rate is a decay to all of its peak.
+        flat = DecayConfig(warmup_steps=0, min_lr_ratio=1)
+        decay = config if isinstance(config, DecayConfig) else flat
+        warmup = (
+            (decay.warmup_fraction, 0) if decay.warmup_steps is None else (0, decay.warmup_steps)
+        )
+        shape = (decay.lr_decay_steps or 0, decay.min_lr_ratio, isinstance(decay, CosineConfig))
+        self._settings = torch.tensor([peak, *warmup, *shape], dtype=torch.float64)
+
+    def __call__(self, updates: Tensor, total_updates: Tensor) -> Tensor:
+        """The rates of these updates, counted from 0, in a run of `total_updates`."""
+        peak, fraction, warmup, fixed_end, min_ratio, is_cosine = self._settings.unbind()
+        end = torch.where(fixed_end > 0, fixed_end, total_updates)
+        warmup = warmup + (fraction * end).floor()
+        end = torch.maximum(end, warmup + 1)
+        return warmup_and_decay(updates, peak, warmup, end, min_ratio, is_cosine).float()
 
 
 class LearningRate(nn.Module):
@@ -31,18 +37,17 @@ class LearningRate(nn.Module):
     def __init__(self, config: ScheduleConfig, peak: float, updates_per_iteration: int) -> None:
         super().__init__()
         self._config = config
-        self._peak = peak
+        self._schedule = Schedule(config, peak)
         self._planned = torch.zeros(updates_per_iteration)
         self.current = nn.Buffer(torch.tensor(peak))
         if isinstance(config, AdaptiveKlConfig):
             self._limits = torch.tensor([config.target_kl, config.min_lr, config.max_lr])
 
-    def plan(self, iteration: int, total_iterations: int) -> None:
+    def plan(self, iteration: Tensor, total_iterations: Tensor) -> None:
         """Work out the rates of one iteration's updates."""
-        count = self._planned.numel()
-        rate_of = planned_rates(self._config, self._peak, total_iterations * count)
-        rates = [rate_of(update) for update in range(iteration * count, (iteration + 1) * count)]
-        self._planned.copy_(torch.tensor(rates))
+        count = len(self._planned)
+        updates = iteration * count + torch.arange(count, device=iteration.device)
+        self._planned.copy_(self._schedule(updates, total_iterations * count))
 
     def advance(self, update: Tensor, kl: Tensor, enabled: Tensor | None = None) -> Tensor:
         """The rate for the iteration's update number `update` ([1]), whose minibatch has `kl`."""

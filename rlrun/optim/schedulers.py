@@ -1,8 +1,21 @@
 """Learning rates as functions of the step. None of them holds state."""
 
 import math
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+
+def warmup_and_decay(
+    step: Tensor, peak: Tensor, warmup: Tensor, end: Tensor, min_ratio: Tensor, is_cosine: Tensor
+) -> Tensor:
+    """The rate at each step: up in a line until `warmup`, then down until `end`."""
+    progress = ((step - warmup) / (end - warmup)).clamp(max=1)
+    remaining = torch.where(is_cosine != 0, (1 + (math.pi * progress).cos()) / 2, 1 - progress)
+    floor = peak * min_ratio
+    return torch.where(step < warmup, peak * step / warmup, floor + (peak - floor) * remaining)
 
 
 @dataclass(frozen=True)
@@ -14,7 +27,9 @@ class ConstantLrScheduler:
 
 
 @dataclass(frozen=True)
-class _WarmupAndDecay(ABC):
+class _WarmupAndDecay:
+    _is_cosine: ClassVar[bool]
+
     learning_rate: float
     warmup_steps: float
     lr_decay_steps: float
@@ -30,26 +45,18 @@ class _WarmupAndDecay(ABC):
             )
 
     def get_lr(self, step: float) -> float:
-        if step < self.warmup_steps:
-            return self.learning_rate * step / self.warmup_steps
-        progress = min(1.0, (step - self.warmup_steps) / (self.lr_decay_steps - self.warmup_steps))
-        floor = self.learning_rate * self.min_lr_ratio
-        return floor + (self.learning_rate - floor) * self._remaining(progress)
-
-    @abstractmethod
-    def _remaining(self, progress: float) -> float:
-        """The shape of the decay, from 1 at progress 0 to 0 at progress 1."""
+        shape = (self.warmup_steps, self.lr_decay_steps, self.min_lr_ratio, self._is_cosine)
+        values = torch.tensor([step, self.learning_rate, *shape], dtype=torch.float64, device="cpu")
+        return float(warmup_and_decay(*values))
 
 
 class CosineLrScheduler(_WarmupAndDecay):
     """Rises in a line from 0, then follows half a cosine down to peak * min_lr_ratio."""
 
-    def _remaining(self, progress: float) -> float:
-        return (1 + math.cos(math.pi * progress)) / 2
+    _is_cosine = True
 
 
 class LinearLrScheduler(_WarmupAndDecay):
     """Rises in a line from 0, then falls in a line to peak * min_lr_ratio."""
 
-    def _remaining(self, progress: float) -> float:
-        return 1 - progress
+    _is_cosine = False

@@ -32,14 +32,14 @@ class Stepper:
             self.step.run(steps)
             return
         simulate, run = self._env.simulate, self.step.run
-        # On the CPU a look costs no sync, and it keeps a NaN from ever reaching the simulator.
-        watchdog = self._watchdog if self._env.batch.device.type == "cpu" else None
+        # Such a simulator makes the host wait anyway, and a NaN must never reach it.
+        check = self._watchdog.check
+        check()
         self._act()
         for _ in range(steps - 1):
             simulate()
             run(1)
-            if watchdog:
-                watchdog.check()
+            check()
         simulate()
         self._record()
         self._noise.advance()

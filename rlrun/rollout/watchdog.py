@@ -10,7 +10,10 @@ from rlrun.tensors import join_columns
 
 
 class Watchdog:
-    """Keeps each env's latest values until they hold a fault, and from then on as the evidence."""
+    """Keeps each env's latest values until they hold a fault, and from then on as the evidence.
+
+    Nothing clears a fault, so it can be read long after the step that met it.
+    """
 
     def __init__(self, env: Env, activity: str) -> None:
         frames, size = FrameLayout(env.spec.observations), env.batch.size
@@ -29,14 +32,22 @@ class Watchdog:
         self._evidence = torch.zeros(size, len(self._names))
         self._is_sound = torch.ones(size, dtype=torch.bool)
         self._sound_steps = torch.zeros(size, dtype=torch.int32)
-        self._steps_before = 0
         # A look at the bytes takes a fraction of the time, which counts after every host step.
         self._flags = self._is_sound.numpy() if self._is_sound.is_cpu else None
 
-    def restart(self, steps_before: int = 0) -> None:
-        self._steps_before = steps_before
-        self._is_sound.fill_(True)
-        self._sound_steps.zero_()
+    @property
+    def has_fault(self) -> Tensor:
+        return ~self._is_sound.all()
+
+    def count_from(self, steps: int) -> None:
+        self._sound_steps.fill_(steps)
+
+    def watch_reset(self, frame: Frame) -> None:
+        """Look at the frame that a `reset` returned, and count the steps from there."""
+        self._sound_steps.masked_fill_(self._is_sound.all(), -1)
+        seen = self._columns(frame)
+        unseen = self._evidence[:, sum(part.shape[1] for part in seen) :]
+        self._keep(join_columns([*seen, torch.zeros_like(unseen)]))
 
     def watch(self, step: Transition, counts: Tensor | None = None) -> None:
         """Look at a step's results: all rows, or those where the boolean `counts` holds."""
@@ -44,33 +55,31 @@ class Watchdog:
         values = join_columns(
             [*self._columns(step.final_frame), step.reward[:, None], *after_reset]
         )
+        self._keep(values, counts)
+
+    def check(self) -> None:
+        """Raise if anything so far was not finite."""
+        if self._is_sound.all() if self._flags is None else 0 not in self._flags.tobytes():
+            return
+        env = int(self._sound_steps.masked_fill(self._is_sound, 2**31 - 1).argmin())
+        step, values = int(self._sound_steps[env]) + 1, self._evidence[env]
+        column = int((~values.isfinite()).nonzero()[0])
+        raise RunError(
+            f"Env {env} returned {float(values[column])} as its {self._names[column]} "
+            f"at {f'step {step}' if step else 'its first reset'} of {self._activity}."
+        )
+
+    def check_first(self, frame: Frame) -> None:
+        self.watch_reset(frame)
+        if not self._evidence.is_meta:
+            self.check()
+
+    def _keep(self, values: Tensor, counts: Tensor | None = None) -> None:
         self._evidence.copy_(torch.where(self._is_sound[:, None], values, self._evidence))
         # x - x is 0 for a finite x and NaN for any other, and the sum of those cannot overflow.
         is_fine = (values - values).sum(1) == 0
         self._is_sound &= is_fine if counts is None else is_fine | ~counts
         self._sound_steps += self._is_sound
-
-    def check(self) -> None:
-        """Raise if anything since the restart was not finite."""
-        if self._is_sound.all() if self._flags is None else 0 not in self._flags.tobytes():
-            return
-        env = int(self._sound_steps.masked_fill(self._is_sound, 2**31 - 1).argmin())
-        step = self._steps_before + int(self._sound_steps[env]) + 1
-        raise self._fault(env, self._evidence[env], f"step {step}")
-
-    def check_first(self, frame: Frame) -> None:
-        """Raise if the frame that a `reset` returned is not finite."""
-        if self._keys and not self._evidence.is_meta:
-            values = join_columns(self._columns(frame))
-            for env in (~values.isfinite()).any(1).nonzero().flatten().tolist():
-                raise self._fault(env, values[env], "its first reset")
-
-    def _fault(self, env: int, values: Tensor, when: str) -> RunError:
-        column = int((~values.isfinite()).nonzero()[0])
-        return RunError(
-            f"Env {env} returned {float(values[column])} as its {self._names[column]} "
-            f"at {when} of {self._activity}."
-        )
 
     def _columns(self, frame: Frame) -> list[Tensor]:
         parts = [frame[key] for key in self._keys]

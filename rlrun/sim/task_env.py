@@ -1,8 +1,8 @@
 """Puts a batched torch task behind the environment contract."""
 
-import copy
+import contextlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from rlrun.commands import CommandLayout
 from rlrun.config.env import TaskConfig
+from rlrun.engine import exact_arithmetic
 from rlrun.errors import UsageError
 from rlrun.frames import CRITIC, Frame, FrameLayout
 from rlrun.imports import import_object
@@ -59,7 +60,8 @@ class TaskEnv(Env):
             name: getattr(task, name) * torch.tensor(factors, dtype=torch.float32)
             for name, factors in batch.factors.items()
         }
-        self.state = Buffers(self._start(Noise(batch.size, 1, batch.device)))
+        self._dtypes: dict[str, torch.dtype] = {}
+        self.state = Buffers(self._widest_start(Noise(batch.size, 1, batch.device)))
         critic = self._observe(self.state.tensors).get(CRITIC)
         self.spec = Spec(
             self._frames.space,
@@ -82,6 +84,8 @@ class TaskEnv(Env):
         # Copies, so that a task that writes in place, or returns what it was given, is safe.
         before = {key: value.clone() for key, value in self.state.tensors.items()}
         after, reward, terminated = self._step(before, noise)
+        for key in _narrowed(before, after):
+            raise self._misfit(key, before, after)
         after[_AGE] = before[_AGE] + 1
         if self.spec.max_steps is None:
             truncated = torch.zeros_like(terminated)
@@ -99,23 +103,39 @@ class TaskEnv(Env):
         first = {key: value[0].tolist() for key, value in _own(self.state.tensors).items()}
         return self._task.render(first)
 
+    def _widest_start(self, noise: Noise) -> State:
+        """A first state, in types that can hold whatever `step` makes of it."""
+        while True:
+            before = self._start(noise)
+            after, _, _ = self._step({key: each.clone() for key, each in before.items()}, noise)
+            if not (narrowed := _narrowed(before, after)):
+                return before
+            for key in narrowed:
+                # More bits change nothing for the task. A flag that became a number would.
+                if not torch.can_cast(after[key].dtype, before[key].dtype):
+                    raise self._misfit(key, before, after)
+                self._dtypes[key] = torch.promote_types(before[key].dtype, after[key].dtype)
+
     def _start(self, noise: Noise) -> State:
         drawn = {
             _PARAMETER + name: torch.lerp(low, high, noise.uniform(f"randomize/{name}", 1)[:, 0])
             for name, (low, high) in self._ranges.items()
         }
-        state = self._task_with(drawn).start(Random(noise, "start"))
+        with self._calling(drawn) as task:
+            state = task.start(Random(noise, "start"))
         if not isinstance(state, Mapping) or not state:
             raise UsageError(f"{self._name('start')} must return a dict of tensors.")
         for key, value in state.items():
             self._check(value, "start", f"state '{key}'", rest=None)
         age = torch.zeros(self.batch.size, dtype=torch.int32, device=self.batch.device)
-        return {**state, **drawn, _AGE: age}
+        widened = {key: state[key].to(dtype) for key, dtype in self._dtypes.items()}
+        return {**state, **widened, **drawn, _AGE: age}
 
     def _step(self, before: State, noise: Noise) -> tuple[State, Tensor, Tensor]:
         action = self._commands.space.join(self._commands.decode(self._command))
         given = _own(before)
-        result = self._task_with(before).step(given, action, Random(noise, "step"))
+        with self._calling(before) as task:
+            result = task.step(given, action, Random(noise, "step"))
         if not (isinstance(result, tuple) and len(result) == 3 and isinstance(result[0], Mapping)):
             raise UsageError(f"{self._name('step')} must return (state, reward, terminated).")
         after, reward, terminated = result
@@ -126,18 +146,14 @@ class TaskEnv(Env):
             )
         for key, value in after.items():
             self._check(value, "step", f"state '{key}'", before[key].shape[1:])
-            if value.is_floating_point() and not before[key].is_floating_point():
-                raise UsageError(
-                    f"{self._name('step')} returns state '{key}' as {value.dtype}, but start() "
-                    f"gave {before[key].dtype}, which cannot hold it."
-                )
         self._check(reward, "step", "the reward", rest=())
         self._check(terminated, "step", "terminated", rest=())
         return {**before, **after}, reward.float(), terminated.bool()
 
     def _observe(self, state: State) -> Frame:
-        task, space = self._task_with(state), self._frames.space
-        observation = task.observe(_own(state))
+        space = self._frames.space
+        with self._calling(state) as task:
+            observation, critic = task.observe(_own(state)), task.observe_for_critic(_own(state))
         try:
             parts = space.split(observation)
         except ValueError as error:
@@ -147,19 +163,22 @@ class TaskEnv(Env):
         frame = self._frames.encode(parts)
         for key, leaf in self._frames.images.items():
             frame[key] = frame[key].to(getattr(torch, leaf.wire_dtype))
-        critic = task.observe_for_critic(_own(state))
         if critic is not None:
             self._check(critic, "observe_for_critic", "a batch", rest=None)
             frame[CRITIC] = critic.reshape(self.batch.size, -1).float()
         return frame
 
-    def _task_with(self, state: State) -> Task:
+    @contextlib.contextmanager
+    def _calling(self, state: State) -> Iterator[Task]:
         """The task, with each env's own value in place of every randomized parameter."""
-        if not self._ranges:
-            return self._task
-        task = copy.copy(self._task)
-        vars(task).update({name: state[_PARAMETER + name] for name in self._ranges})
-        return task
+        variables = vars(self._task)
+        nominal = {name: getattr(self._task, name) for name in self._ranges}
+        variables.update({name: state[_PARAMETER + name] for name in nominal})
+        try:
+            with exact_arithmetic():
+                yield self._task
+        finally:
+            variables.update(nominal)
 
     def _check(self, value: Any, method: str, what: str, rest: tuple[int, ...] | None) -> None:
         """A wrong shape would often broadcast, and train on nonsense without a word."""
@@ -172,8 +191,24 @@ class TaskEnv(Env):
                 f"but for {self.batch.size} envs it gave {got}."
             )
 
+    def _misfit(self, key: str, before: State, after: State) -> UsageError:
+        return UsageError(
+            f"{self._name('step')} returns state '{key}' as {after[key].dtype}, but start() gave "
+            f"{before[key].dtype}, which cannot hold it. Give it one type in both."
+        )
+
     def _name(self, method: str) -> str:
         return f"{type(self._task).__name__}.{method}()"
+
+
+def _narrowed(before: State, after: State) -> list[str]:
+    """The keys whose new values the old tensors cannot hold."""
+    return [
+        key
+        for key, old in before.items()
+        if after[key].dtype != old.dtype
+        and torch.promote_types(old.dtype, after[key].dtype) != old.dtype
+    ]
 
 
 def _own(state: State) -> State:

@@ -9,20 +9,25 @@ from rlrun.config.keys import differing_keys, flatten, is_under, spell
 from rlrun.config.parse import changed
 from rlrun.config.schema import LENGTH_KEYS, MACHINE_KEYS, NEUTRAL_KEYS, Config
 from rlrun.config.section import AUTO, settled
+from rlrun.config.upgrade import unrecorded_choices, upgraded_request
 from rlrun.engine import compiler_identity
 from rlrun.errors import UsageError
 from rlrun.machine import usable_cores
 from rlrun.runs.checkpoints import Checkpoint
 from rlrun.runs.folder import CONFIG, Run
 from rlrun.runs.meta import describe_hardware
-from rlrun.training.plan import Resources, has_device
+from rlrun.training.plan import Resources, all_have_device
 
 RESUME_KEYS = (*LENGTH_KEYS, *MACHINE_KEYS, *NEUTRAL_KEYS)
 
 
+def recorded_config(run: Run) -> Config:
+    return changed(run.config, unrecorded_choices(run.config_values))
+
+
 def differences(run: Run, requested: Config) -> list[str]:
     """The keys in which a `train` command is not the one that made this run, nor its config."""
-    ours, first, now = requested.plain(), run.meta.get("requested", {}), run.config_values
+    ours, first, now = requested.plain(), _first_request(run), recorded_config(run).plain()
     extended = first | {key: now.get(key) for key in LENGTH_KEYS}
     from_each = (
         [key for key in differing_keys(theirs, ours) if not is_under(key, NEUTRAL_KEYS)]
@@ -36,7 +41,7 @@ def require_same_request(run: Run, requested: Config) -> dict[str, Any]:
     new, keys = flatten(requested.plain()), differences(run, requested)
     if not keys:
         return {key: value for key, value in new.items() if is_under(key, NEUTRAL_KEYS)}
-    old = flatten(run.meta.get("requested", {}))
+    old = flatten(_first_request(run))
     keys = [key for key in keys if key.endswith(".name")] or keys
     listed = ", ".join(
         f"{key} is {spell(old.get(key))}, not {spell(new.get(key))}" for key in keys[:4]
@@ -65,7 +70,7 @@ def continued_config(
     resources: Resources,
 ) -> Config:
     """The recorded config with `changes`, adapted to what this machine has."""
-    recorded = run.config
+    recorded = recorded_config(run)
     if checkpoint:
         _check_checkpoint(run, recorded, checkpoint, resources)
     config = changed(recorded, changes)
@@ -74,9 +79,13 @@ def continued_config(
             f"steps={config.steps} is the run's total, and it has already made "
             f"{checkpoint['step']:,}. Give a larger number."
         )
+    if "backend" in changes:
+        changes = {"compile": True, **changes}
     config = changed(config, _fallbacks(run, config, resources) | dict(changes))
     if config.device != recorded.device:
-        config = changed(config, {"compile": AUTO, "threads": AUTO} | dict(changes))
+        precision = _first_request(run).get("precision", AUTO)
+        anew = {"compile": AUTO, "backend": AUTO, "threads": AUTO, "precision": precision}
+        config = changed(config, anew | dict(changes))
     return config
 
 
@@ -84,12 +93,13 @@ def note_if_inexact(
     run: Run, config: Config, resources: Resources, note: Callable[[str], None]
 ) -> None:
     """Say so if the rest of the run will round differently than its first part would have."""
-    recorded, meta = run.config, run.meta
+    recorded, meta = recorded_config(run), run.meta
     hardware = describe_hardware(resources.device(config.device))
     moved = [
         f"{key}={spell(getattr(config, key))} in place of {spell(getattr(recorded, key))}"
         for key in MACHINE_KEYS
         if getattr(config, key) != getattr(recorded, key)
+        and (key != "backend" or config.compile == recorded.compile)
     ]
     if any(meta["hardware"][key] != hardware[key] for key in ("cpu", "instructions", "gpu")):
         moved.append("another processor")
@@ -99,10 +109,14 @@ def note_if_inexact(
         note(f"The run goes on with {', '.join(moved)}, so its result is no longer bit-exact.")
 
 
+def _first_request(run: Run) -> dict[str, Any]:
+    return upgraded_request(run.meta.get("requested", {}))
+
+
 def _fallbacks(run: Run, config: Config, resources: Resources) -> dict[str, Any]:
     fallbacks: dict[str, Any] = {}
-    if not has_device(config.device, resources):
-        fallbacks["device"] = "cuda" if has_device("cuda", resources) else "cpu"
+    if not all_have_device(config.device, resources):
+        fallbacks["device"] = "cuda" if all_have_device("cuda", resources) else "cpu"
     if config.compile is True and config.device == "cpu" and compiler_identity() is None:
         fallbacks["compile"] = False
     # More threads than cores is kept if that is how the run began.
@@ -117,7 +131,8 @@ def _check_checkpoint(
 ) -> None:
     saved = flatten(checkpoint["config"])
     for key in differing_keys(checkpoint["config"], recorded.plain()):
-        if key in saved and not is_under(key, RESUME_KEYS):
+        is_settled_later = key == "episode_cap" and recorded.episode_cap == AUTO
+        if key in saved and not is_under(key, RESUME_KEYS) and not is_settled_later:
             raise UsageError(
                 f"{run.path / CONFIG} was edited: the run was trained with "
                 f"{key}={spell(saved[key])}. Put that back."

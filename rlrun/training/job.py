@@ -13,7 +13,7 @@ from rlrun.algos.contract import Algorithm
 from rlrun.config.parse import changed
 from rlrun.config.schema import Config
 from rlrun.config.section import settled
-from rlrun.engine import configure_cpu
+from rlrun.engine import CompileError, FastSteps, NotRecordable, configure_cpu, configure_cuda
 from rlrun.errors import RlrunError, RunError, UsageError, describe
 from rlrun.evaluation import Evaluator
 from rlrun.policy import Policy
@@ -24,11 +24,13 @@ from rlrun.runs.meta import describe_process
 from rlrun.signals import StopRequest, handling_signals, stop_at_once
 from rlrun.training import continuation
 from rlrun.training.assembly import build_algorithm, restore
-from rlrun.training.engines import start_engine
+from rlrun.training.devices import explaining_gpu_memory
+from rlrun.training.engines import engine_name, next_engine, start_engine
 from rlrun.training.loop import Loop, is_complete
 from rlrun.training.plan import Plan, Resources, make_plan
 from rlrun.training.progress import Progress
 from rlrun.training.recorder import Recorder, explaining_disk_errors
+from rlrun.training.scoring import Scoring
 from rlrun.video import film_as_gif
 
 
@@ -69,7 +71,7 @@ class _Job:
     def __init__(
         self, run: Run, resources: Resources, reporter: Reporter, stack: contextlib.ExitStack
     ) -> None:
-        self._run, self._resources, self._reporter, self._stack = run, resources, reporter, stack
+        self._run, self._resources, self._reporter = run, resources, reporter
         self._team = resources.team
         self._checkpoints = Checkpoints(run)
         if self._team.leads:
@@ -118,54 +120,82 @@ class _Job:
     def _train(
         self, plan: Plan, meta: dict[str, Any], start: Loaded | None, insists_on_compiling: bool
     ) -> None:
-        stack, team, reporter = self._stack, self._team, self._reporter
-        stack.enter_context(torch.no_grad())
-        algorithm, progress, engine = self._assemble(plan, start, insists_on_compiling)
-        config = changed(plan.config, {"compile": engine != "eager"})
+        """Train by the planned engine or, from the last sound state, by the next that works."""
+        note = self._reporter.note
+        while True:
+            try:
+                with explaining_gpu_memory(plan.config), contextlib.ExitStack() as stack:
+                    return self._attempt(plan, meta, start, stack)
+            except (CompileError, NotRecordable) as failure:
+                engine = next_engine(plan.config, failure, insists_on_compiling, note)
+            # The algorithm is built anew, since each engine has its own layout and rounding.
+            plan = dataclasses.replace(plan, config=changed(plan.config, engine))
+            self._team.gather(None)  # the leader has saved
+            start = self._checkpoints.newest_sound(lambda _: None)
+
+    def _attempt(
+        self, plan: Plan, meta: dict[str, Any], start: Loaded | None, stack: contextlib.ExitStack
+    ) -> None:
+        config, team, reporter = plan.config, self._team, self._reporter
+        algorithm, progress, fast_steps = self._assemble(plan, start, stack)
         if start:
             continuation.note_if_inexact(self._run, config, self._resources, reporter.note)
         team.gather(None)  # every rank has read the folder before the leader changes it
 
-        stop = StopRequest()
+        stop, evaluator = StopRequest(), None
+        if team.leads:
+            episodes, cores = settled(config.eval.episodes), self._resources.cores
+            evaluator = Evaluator(algorithm.policy, plan.simulator, [config], episodes, cores)
+            stack.callback(evaluator.close)
+        has_time_limit = plan.simulator.spec.max_steps is not None
+        scoring = Scoring(config, algorithm.policy, progress, team, evaluator, has_time_limit)
+        loop = Loop(config, algorithm, fast_steps, progress, team, scoring, None, reporter)
+        stack.enter_context(stop.listening())
         if not team.leads:
-            with stop.listening():
-                Loop(config, algorithm, progress, team, None, None, reporter).run(stop)
+            loop.run(stop)
             return
-        episodes, cores = settled(config.eval.episodes), self._resources.cores
-        evaluator = Evaluator(algorithm.policy, plan.simulator, [config], episodes, cores)
-        stack.callback(evaluator.close)
-        with stop.listening():
-            with explaining_disk_errors(self._run):
-                self._run.clear_summary()
-                self._run.write_config(config, meta)
-                if start:
-                    self._checkpoints.go_on_from(start)
-                recorder = Recorder(self._run, self._checkpoints, config, progress, engine)
-            with contextlib.closing(recorder), self._summarizing_failure(recorder):
-                Loop(config, algorithm, progress, team, evaluator, recorder, reporter).run(stop)
-                with stop.abandonable():
-                    score = _score_best(algorithm, progress, evaluator)
-                    if config.eval.video:
-                        self._film(algorithm.policy, plan, recorder, progress.steps)
-                recorder.summarize("finished", **score)
+        with explaining_disk_errors(self._run):
+            self._run.clear_summary()
+            self._run.write_config(config, meta)
+            if start:
+                self._checkpoints.go_on_from(start)
+            engine = engine_name(config)
+            loop.recorder = recorder = Recorder(
+                self._run, self._checkpoints, config, progress, engine
+            )
+        with (
+            contextlib.closing(recorder),
+            self._summarizing_failure(recorder),
+            explaining_gpu_memory(config),
+        ):
+            loop.run(stop)
+            with stop.abandonable():
+                score = scoring.score_best()
+                if config.eval.video:
+                    self._film(algorithm.policy, plan, recorder, progress.steps)
+            recorder.summarize("finished", **score.plain())
+        if score.cut_note:
+            reporter.note(score.cut_note)
 
     def _assemble(
-        self, plan: Plan, start: Loaded | None, insists_on_compiling: bool
-    ) -> tuple[Algorithm, Progress, str]:
-        team, reporter, cores = self._team, self._reporter, self._resources.cores
-        with contextlib.ExitStack() as attempt:
-            attempt.enter_context(configure_cpu(1))  # so that the first weights round alike
-            algorithm = build_algorithm(plan, self._resources, attempt)
-            attempt.enter_context(configure_cpu(algorithm.operator_threads()))
-            checkpoint = start.checkpoint if start else None
-            progress = restore(algorithm, checkpoint, team.rank, reporter.note)
-            engine = start_engine(algorithm, plan.config, cores, insists_on_compiling, reporter)
-            if not any(team.gather(plan.config.compile and engine == "eager")):
-                self._stack.enter_context(attempt.pop_all())
-                return algorithm, progress, engine
-        # An algorithm that was laid out for compiling rounds differently from its eager resume.
-        eager = dataclasses.replace(plan, config=changed(plan.config, {"compile": False}))
-        return self._assemble(eager, start, insists_on_compiling=False)
+        self, plan: Plan, start: Loaded | None, stack: contextlib.ExitStack
+    ) -> tuple[Algorithm, Progress, FastSteps]:
+        resources, reporter = self._resources, self._reporter
+        stack.enter_context(torch.no_grad())
+        stack.enter_context(configure_cuda(resources.device(plan.config.device)))
+        stack.enter_context(configure_cpu(1))  # so that the first weights round alike
+        algorithm = build_algorithm(plan, resources, stack)
+        stack.enter_context(configure_cpu(algorithm.operator_threads()))
+        checkpoint = start.checkpoint if start else None
+        progress = restore(algorithm, checkpoint, self._team.rank, reporter.note)
+        failure = None
+        try:
+            fast_steps = start_engine(algorithm, plan.config, resources.cores, reporter)
+        except (CompileError, NotRecordable) as error:
+            failure = type(error)(str(error))  # without the traceback, which holds the algorithm
+        for each in filter(None, self._team.gather(failure)):
+            raise each
+        return algorithm, progress, fast_steps
 
     def _film(self, policy: Policy, plan: Plan, recorder: Recorder, step: int) -> None:
         """A missing clip is no reason to fail a finished run."""
@@ -187,14 +217,9 @@ class _Job:
                 f"Stopped and saved at step {recorder.saved.steps:,}. To go on: {again}"
             )
             raise
+        except CompileError:
+            raise  # the run goes on by another engine
         except Exception as error:
             with contextlib.suppress(RunError):  # the first failure is the one to report
                 recorder.summarize("failed", error=describe(error))
             raise
-
-
-def _score_best(algorithm: Algorithm, progress: Progress, evaluator: Evaluator) -> dict[str, float]:
-    assert progress.best is not None  # the last iteration is always evaluated
-    algorithm.policy.load_stored(progress.best["policy"])
-    (score,) = evaluator.scores("fresh")
-    return score.plain()

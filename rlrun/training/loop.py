@@ -4,36 +4,49 @@ import contextlib
 import dataclasses
 import math
 import time
-from typing import Any
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch.utils._pytree import tree_map_only
 
-from rlrun.algos.contract import Algorithm
+from rlrun.algos.contract import Algorithm, Iteration
 from rlrun.config.schema import Config
 from rlrun.config.section import settled
+from rlrun.engine import CompileError, FastSteps, is_asynchronous
 from rlrun.errors import RunError, Stopped
-from rlrun.evaluation import Evaluator
 from rlrun.reporter import Reporter, Status
 from rlrun.runs.checkpoints import Checkpoint
 from rlrun.signals import StopRequest
 from rlrun.team import Team
 from rlrun.training.progress import Progress
 from rlrun.training.recorder import Recorder
+from rlrun.training.scoring import Scoring
 
 # A copy of the state is kept in memory this often, to be saved if an iteration cannot finish.
 _SNAPSHOT_SECONDS = 1.0
 
 
+class _Queued(NamedTuple):
+    result: Callable[[], Iteration]
+    check_indices: Callable[[], None]
+
+
 @dataclasses.dataclass
 class Loop:
-    """The clock decides only when to save. Only the leading rank evaluates and records."""
+    """The clock decides only when to save. Only the leading rank has a `recorder`.
+
+    A GPU is given the next iteration before the host reads the results of this one. But before an
+    evaluation or a snapshot, all results are read: so neither ever sees an unchecked state.
+    """
 
     config: Config
     algorithm: Algorithm
+    fast_steps: FastSteps
     progress: Progress
     team: Team
-    evaluator: Evaluator | None
+    scoring: Scoring
     recorder: Recorder | None
     reporter: Reporter
 
@@ -42,9 +55,12 @@ class Loop:
         self._clock_zero = time.perf_counter() - self.progress.seconds
         self._snapshot_time = self._save_time = time.perf_counter()
         self._unsaved: Checkpoint | None = None
+        self._queue: deque[_Queued] = deque()
+        self.algorithm.catch_up(self.progress.steps, self.scoring.training_cap)
         try:
             while not is_complete(self.config, self.progress):
-                self._iterate(stop)
+                self._launch(stop)
+                self._read_results(stop, leave=self._may_stay_queued())
                 self._keep_state(stop)
         except BaseException:
             if self.recorder and self._unsaved:
@@ -52,29 +68,62 @@ class Loop:
                     self.recorder.save(self._unsaved)
             raise
 
-    def _iterate(self, stop: StopRequest) -> None:
-        config, progress, before = self.config, self.progress, self.progress.steps
+    def _launch(self, stop: StopRequest) -> None:
+        if not self._queue:
+            self._busy_since = time.perf_counter()
         with stop.abandonable():
-            started = time.perf_counter()
-            iteration = self.algorithm.iterate(progress.iterations, progress.steps)
-            if own := self.algorithm.env.take_own_episodes():
-                episodes, returns, lengths = map(sum, zip(*self.team.gather(own), strict=True))
-                iteration = iteration._replace(
-                    episodes=episodes, return_sum=returns, length_sum=lengths
-                )
-            progress.add(iteration, time.perf_counter() - started)
-            is_last = progress.steps >= config.steps
-            every = settled(config.eval.every) or math.inf
-            scalars = self._evaluate() if is_last or _passes(before, progress.steps, every) else {}
-        progress.seconds = time.perf_counter() - self._clock_zero
-        if scalars or _passes(before, progress.steps, settled(config.log_every) or 1):
-            scalars |= progress.take_recent() | iteration.scalars() | self.algorithm.env.logs()
-            if self.recorder:
-                self.recorder.log(progress, scalars)
+            result = self.algorithm.iterate(self.progress.iterations + len(self._queue))
+        self._queue.append(_Queued(result, self.fast_steps.read_index_faults()))
+
+    def _may_stay_queued(self) -> int:
+        env, steps = self.algorithm.env, self.progress.steps
+        if env.is_external or not is_asynchronous(env.batch.device):
+            return 0
+        furthest = steps + len(self._queue) * self.algorithm.most_steps
+        return 0 if self._is_evaluated(steps, furthest) else 1
+
+    def _is_evaluated(self, steps_before: int, steps_after: int) -> bool:
+        every = settled(self.config.eval.every) or math.inf
+        return steps_after >= self.config.steps or _passes(steps_before, steps_after, every)
+
+    def _read_results(self, stop: StopRequest, leave: int) -> None:
+        while len(self._queue) > leave:
+            progress, before = self.progress, self.progress.steps
+            with stop.abandonable():
+                iteration = self._wait_for(self._queue.popleft())
+                now = time.perf_counter()
+                progress.add(iteration, now - self._busy_since)
+                self._busy_since, scalars = now, {}
+                if self._is_evaluated(before, progress.steps):
+                    scalars = self.scoring.evaluate()
+                    self.algorithm.catch_up(progress.steps, self.scoring.training_cap)
+            progress.seconds = time.perf_counter() - self._clock_zero
+            if scalars or _passes(before, progress.steps, settled(self.config.log_every) or 1):
+                scalars |= progress.take_recent() | iteration.scalars | self.algorithm.env.logs()
+                if self.recorder:
+                    self.recorder.log(progress, scalars)
+            self._show_status()
+
+    def _wait_for(self, queued: _Queued) -> Iteration:
+        queued.check_indices()
+        iteration = queued.result()
+        if iteration.non_finite:
+            raise RunError(
+                f"Training diverged: {iteration.non_finite} became non-finite in iteration "
+                f"{self.progress.iterations + 1}, after {self.progress.steps:,} steps. Lower "
+                "optim.lr, or look at the scale of the rewards with `rlrun check`."
+            )
+        if own := self.algorithm.env.take_own_episodes():
+            episodes, returns, lengths = map(sum, zip(*self.team.gather(own), strict=True))
+            return iteration._replace(episodes=episodes, return_sum=returns, length_sum=lengths)
+        return iteration
+
+    def _show_status(self) -> None:
+        progress = self.progress
         self.reporter.status(
             Status(
                 progress.steps,
-                config.steps,
+                self.config.steps,
                 progress.steps_per_second,
                 progress.train_return,
                 progress.eval_return,
@@ -82,31 +131,24 @@ class Loop:
             )
         )
 
-    def _evaluate(self) -> dict[str, float]:
-        progress, started = self.progress, time.perf_counter()
-        (score,) = self.team.leaders(self.evaluator.scores("selection") if self.evaluator else [])
-        progress.eval_return, progress.eval_step = score.mean, progress.steps
-        if progress.best is None or score.mean >= progress.best["eval_return"]:
-            progress.best = self._policy_checkpoint() | {"eval_return": score.mean}
-        return {
-            "eval/return": score.mean,
-            "eval/return_std": float(score.returns.std()),
-            "eval/episode_length": float(score.lengths.mean()),
-            "time/evaluate": time.perf_counter() - started,
-        }
-
     def _keep_state(self, stop: StopRequest) -> None:
-        now = time.perf_counter()
+        now, disagreement = time.perf_counter(), self.fast_steps.disagreement
         is_done = is_complete(self.config, self.progress)
         wishes = (
             stop.signal_number,
             now - self._save_time >= self.config.checkpoint.every_seconds,
             now - self._snapshot_time >= _SNAPSHOT_SECONDS,
+            disagreement is not None,
         )
         # Ranks have their own clocks and signals, but must act together.
-        signal_number, wants_save, wants_snapshot = self.team.greatest(wishes)
+        signal_number, wants_save, wants_snapshot, disagrees = self.team.greatest(wishes)
+        if disagrees:
+            if signal_number:
+                raise Stopped(signal_number)
+            raise CompileError(next(filter(None, self.team.gather(disagreement))))
         saves = signal_number or wants_save or is_done
         if saves or wants_snapshot:
+            self._read_results(stop, leave=0)
             self._unsaved, self._snapshot_time = self._snapshot(), now
         if saves and self._unsaved:
             if self.recorder:
@@ -122,11 +164,7 @@ class Loop:
             dict(self.algorithm.state_dict()),
         )
         resumable = {"progress": dict(vars(self.progress)), "ranks": self.team.gather(state)}
-        return self._policy_checkpoint() | resumable
-
-    def _policy_checkpoint(self) -> dict[str, Any]:
-        policy = self.algorithm.policy.stored()
-        return {"step": self.progress.steps, "config": self.config.plain(), "policy": policy}
+        return self.scoring.policy_checkpoint() | resumable
 
 
 def is_complete(config: Config, progress: Progress) -> bool:

@@ -10,9 +10,8 @@ from typing import Any
 
 import torch
 
-from rlrun.algos.contract import Workload
 from rlrun.algos.registry import ALGORITHMS
-from rlrun.config.env import MjlabConfig, TaskConfig
+from rlrun.config.env import TaskConfig
 from rlrun.config.keys import differing_keys, spell
 from rlrun.config.parse import changed
 from rlrun.config.schema import Config
@@ -20,7 +19,7 @@ from rlrun.config.section import AUTO
 from rlrun.errors import UsageError
 from rlrun.evaluation import check_policy_fits
 from rlrun.latency.history import longest_lag, needed_history
-from rlrun.machine import usable_cores, usable_memory
+from rlrun.machine import usable_cores
 from rlrun.policy import Policy
 from rlrun.runs.checkpoints import load_checkpoint
 from rlrun.sim.contract import Spec
@@ -29,15 +28,12 @@ from rlrun.sim.intake import open_for_training
 from rlrun.sim.simulator import Simulator
 from rlrun.sim.unsaved import explain_unsaved, stored_normalizers
 from rlrun.team import Team
-from rlrun.training.engines import should_compile
+from rlrun.training.devices import check_memory, choose_precision, gains_from_gpu
+from rlrun.training.engines import choose_engine
 from rlrun.world import check_world
 
 _EVALUATIONS = 10
 _LOGGED_ITERATIONS = 1000
-
-# A step is worth a GPU with this many multiplications or, if the task runs there too, envs.
-_WORK_FOR_GPU = {"on_device": 10_000_000, "on_host": 100_000_000}
-_ENVS_FOR_GPU = 4096
 
 
 @dataclass(frozen=True)
@@ -93,16 +89,18 @@ def make_plan(
         _check_can_start_from(config, initial, spec)
     algorithm = ALGORITHMS[config.algo.name]
     workload = algorithm.workload(config, policy, resources.team.size)
-    config = _settle(config, {"device": _faster_device(config, policy, workload, resources)})
+    gains = config.device == AUTO and gains_from_gpu(config, policy, workload)
+    takes_gpu = gains and all_have_device("cuda", resources)
+    config = _settle(config, {"device": "cuda" if takes_gpu else "cpu"})
     device = resources.device(config.device)
     if fits_here:
         # A delay line is copied twice in a step.
         delayed = (
             3 * longest_lag(config.latency, spec) * (policy.frames.nbytes + 4 * policy.head.width)
         )
-        _check_memory(config, workload.bytes + workload.envs * delayed, device)
-    compiles = should_compile(config, simulator, policy, workload, note)
-    config = _settle(config, {"compile": compiles})
+        check_memory(config, workload.bytes + workload.envs * delayed, device)
+    config = changed(config, choose_engine(config, simulator, policy, workload, note))
+    config = changed(config, {"precision": choose_precision(config, device, note)})
     useful = algorithm.useful_threads(config, policy, workload) if device.type == "cpu" else 1
     threads = max(1, min(useful, resources.cores))
     return Plan(_settle(config, {"threads": threads}), simulator, initial)
@@ -112,6 +110,11 @@ def has_device(name: str, resources: Resources) -> bool:
     if not name.startswith("cuda"):
         return True
     return resources.device(name).index < torch.cuda.device_count()
+
+
+def all_have_device(name: str, resources: Resources) -> bool:
+    """Every rank must call this. Ranks on different types of device would wait for ever."""
+    return all(resources.team.gather(has_device(name, resources)))
 
 
 def check_device(name: str, resources: Resources) -> None:
@@ -151,24 +154,3 @@ def _check_can_start_from(config: Config, initial: dict[str, Any], spec: Spec) -
     if keys:
         fix = " ".join(f"policy.{key}={spell(theirs[key])}" for key in keys).replace(".name=", "=")
         raise UsageError(f"init_from={config.init_from} has another kind of policy. Add: {fix}")
-
-
-def _faster_device(config: Config, policy: Policy, workload: Workload, resources: Resources) -> str:
-    """A GPU loses to the CPU on small steps, whose cost is the launch and not the work."""
-    place = "on_device" if isinstance(config.env, TaskConfig) else "on_host"
-    is_large = workload.rows_per_call * policy.multiplications >= _WORK_FOR_GPU[place]
-    is_large |= isinstance(config.env, TaskConfig) and workload.envs >= _ENVS_FOR_GPU
-    gains = is_large or isinstance(config.env, MjlabConfig)
-    return "cuda" if gains and has_device("cuda", resources) else "cpu"
-
-
-def _check_memory(config: Config, needed: float, device: torch.device) -> None:
-    is_gpu = device.type == "cuda"
-    there_is = torch.cuda.get_device_properties(device).total_memory if is_gpu else usable_memory()
-    if needed > there_is:
-        sizes = {"ppo": "algo.num_envs or algo.rollout_steps", "ars": "algo.directions"}
-        raise UsageError(
-            f"This config needs about {needed / 1e9:,.1f} GB of memory, and "
-            f"{'the GPU' if is_gpu else 'this machine'} has {there_is / 1e9:,.1f} GB. "
-            f"Lower {sizes[config.algo.name]}, or the size of the policy."
-        )

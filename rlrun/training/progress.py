@@ -16,6 +16,8 @@ class Progress:
     eval_return: float | None = None
     eval_step: int = 0
     best: dict[str, Any] | None = None  # the contents of best.pt
+    longest_episode: int = 0  # that ended by itself in an evaluation
+    endless_cap: int | None = None  # where `episode_cap=auto` cuts, once it has met an endless one
 
     # Since the last logged iteration.
     recent_steps: int = 0

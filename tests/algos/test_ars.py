@@ -111,7 +111,8 @@ def test_it_climbs_a_quadratic():
 
 def test_both_signs_of_a_direction_share_their_start_and_noise():
     with algorithm_of("algo=ars algo.sigma=1e-30") as ars:
-        (returns,), _ = ars._play(torch.zeros(8, 2), iteration=0)
+        ars.iterate(0)()
+        returns = ars._episodes.returns
     assert returns[0::2].tolist() == returns[1::2].tolist()
     assert len(set(returns.tolist())) == 4
 

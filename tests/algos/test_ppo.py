@@ -11,7 +11,7 @@ PROBE = "algo.scale_rewards=false optim.lr=0.01 schedule=constant algo.gamma=0.9
 def learned_values(overrides, observations, iterations=60):
     with algorithm_of(f"{PROBE} policy.normalize_obs=false {overrides}") as ppo:
         for iteration in range(iterations):
-            ppo.iterate(iteration, 0)
+            ppo.iterate(iteration)()
         values, _ = ppo.model.critic(ppo.model.views, torch.tensor(observations)[:, None])
     return values.flatten().tolist()
 
@@ -36,7 +36,7 @@ def test_a_time_out_bootstraps_from_what_the_critic_would_have_seen(lag):
     settings = f"{task('Clock')} +env.kwargs.max_steps=3 policy.normalize_obs=false"
     with algorithm_of(f"{settings} latency.obs.lag={lag} policy.action_history=0") as ppo:
         ppo.model.critic = lambda weights, x, hidden: (x[:, -1:] + 100 * x[:, :1], None)
-        ppo.collector.collect((0,), 0)
+        ppo.collector.collect((0,))
         # The critic's last input is the true time, and its first the time that the actor sees.
         assert ppo.collector.next_values()[:3, 0].tolist() == [
             t + 100 * max(0, t - lag) for t in (1, 2, 3)
@@ -59,7 +59,7 @@ def test_two_step_episodes_have_no_filler_transitions(train):
 def test_every_update_starts_at_a_probability_ratio_of_one(overrides):
     with algorithm_of(f"{overrides} algo.epochs=1 algo.minibatches=1 optim.lr=0.01") as ppo:
         for iteration in range(3):
-            scalars = ppo.iterate(iteration, 0).scalars()
+            scalars = ppo.iterate(iteration)().scalars
             assert scalars["train/kl"] == pytest.approx(0, abs=1e-6)
             assert scalars["train/clip_fraction"] == 0
 
@@ -68,14 +68,14 @@ def test_every_update_starts_at_a_probability_ratio_of_one(overrides):
 def test_the_first_update_sees_the_probabilities_with_which_the_policy_acted(env):
     with algorithm_of(f"env={env} algo.epochs=1 algo.minibatches=1 optim.lr=0.1") as ppo:
         for number in range(3):
-            assert abs(ppo.iterate(number, 0).scalars()["train/kl"]) < 1e-6
+            assert abs(ppo.iterate(number)().scalars["train/kl"]) < 1e-6
 
 
 @pytest.mark.parametrize("env", ["pendulum", "cartpole"])
 def test_the_gradient_is_that_of_the_textbook_loss(env):
     options = "algo.clip_value=0.05 algo.entropy_coef=0.3 algo.clip_ratio=0.05 algo.minibatches=1"
     with algorithm_of(f"env={env} policy.hidden=[5] {options}") as ppo:
-        ppo.iterate(0, 0)
+        ppo.iterate(0)()
         ppo.model.weights += 0.1 * torch.randn_like(ppo.model.weights)
         rows = torch.arange(ppo.rollout["value"].numel())
         ours, _ = ppo.updater._loss.gradient(rows[None], torch.ones(len(rows)) / len(rows))
@@ -109,7 +109,7 @@ def test_the_gradient_is_clipped():
     settings = "optim=sgd optim.lr=1 schedule=constant algo.epochs=1 algo.minibatches=1"
     with algorithm_of(f"{settings} algo.max_grad_norm=0.01") as ppo:
         before = ppo.model.weights.clone()
-        ppo.iterate(0, 0)
+        ppo.iterate(0)()
         assert (ppo.model.weights - before).norm() == pytest.approx(0.01, rel=1e-3)
 
 
@@ -117,7 +117,7 @@ def test_the_kl_stop_leaves_the_rest_of_an_update_undone():
     with algorithm_of(
         "algo.target_kl=1e-6 optim.lr=0.01 schedule=constant algo.minibatches=4"
     ) as ppo:
-        ppo.iterate(0, 0)
+        ppo.iterate(0)()
         assert ppo.updater.optimizer.moments.tensors["mean_of_one"] == pytest.approx(1 - 0.9**1)
 
 
@@ -125,14 +125,14 @@ def test_reward_scaling_makes_the_reward_unit_irrelevant():
     targets = []
     for pay in (1, 1000):
         with algorithm_of(f"{task('Clock')} +env.kwargs.pay={pay}") as ppo:
-            assert ppo.iterate(0, 0).return_sum == 12 * 5 * pay
+            assert ppo.iterate(0)().return_sum == 12 * 5 * pay
             targets.append(ppo.rollout["return"].clone())
     torch.testing.assert_close(*targets, rtol=1e-4, atol=1e-4)
 
 
 def test_correlated_exploration_keeps_its_spread():
     with algorithm_of(f"{task('Echo')} algo.num_envs=2000 algo.noise_correlation=0.5") as ppo:
-        ppo.collector.collect((0,), 0)
+        ppo.collector.collect((0,))
         late = ppo.collector.rollout["choice"][-2:, :, 0]
     assert late.std() == pytest.approx(0.6, rel=0.05)
     assert late.corrcoef()[0, 1] == pytest.approx(0.5, abs=0.06)
@@ -178,7 +178,7 @@ def test_lanes_and_chunks_take_the_same_steps_as_the_whole_minibatch(shape):
     results = []
     for splits in ("false", "true"):
         with algorithm_of(f"{shape} algo.minibatches=1 optim=sgd compile={splits}") as ppo:
-            scalars = [ppo.iterate(number, 0).scalars() for number in range(2)][-1]
+            scalars = [ppo.iterate(number)().scalars for number in range(2)][-1]
             losses = {key: value for key, value in scalars.items() if "time" not in key}
             results.append((len(ppo.updater.steps), ppo.model.weights, losses))
     (steps, weights, losses), (split_steps, split_weights, split_losses) = results

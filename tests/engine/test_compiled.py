@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from harness import TINY, algorithm_of, assert_same_run, cli, finish, gym, rewind, start
+from harness import TINY, algorithm_of, assert_same_run, cli, finish, gym, start, watching_each_step
 from interruptions import train_with_a_stop
 from rlrun.engine import Step, compile_steps, record
+from rlrun.engine.agreement import undoing
 
 pytestmark = pytest.mark.slow
 
@@ -28,22 +29,41 @@ LANES = "compile=true threads=2 algo.minibatches=1 algo.target_kl=1"
     ],
 )
 def test_compiled_and_eager_steps_agree(overrides, threads):
-    with algorithm_of(overrides) as algorithm:
-        compile_steps(algorithm.engine_steps, threads, 1, print)
-        algorithm.iterate(0, 0)
-        rewind(algorithm)
-        for step in algorithm.engine_steps:
-            tensors = record(step.function).tensors
-            before = [tensor.clone() for tensor in tensors]
-            step.function()
-            expected = [tensor.clone() for tensor in tensors]
-            torch._foreach_copy_(tensors, before)
+    assert_steps_agree(overrides, threads, "native")
+
+
+@pytest.mark.parametrize(
+    "overrides", [f"env=pendulum optim=lamb {LATENCY}", "algo=ars env=cartpole algo.momentum=0.5"]
+)
+def test_fused_and_eager_steps_agree(overrides):
+    assert_steps_agree(overrides, 1, "fused")
+
+
+def assert_steps_agree(overrides, threads, backend):
+    compared = []
+
+    def compare(step):
+        written = [tensor for lane in step.lanes for tensor in record(lane).written]
+        with undoing(written) as before:
+            step.run_eagerly()
+            expected = [tensor.clone() for tensor in written]
+        with undoing(written):
             step.run(1)
-            assert not all(map(torch.equal, tensors, before))
-            torch.testing.assert_close(tensors, expected, atol=2e-5, rtol=1e-4)
+            assert not all(map(torch.equal, written, before))
+            torch.testing.assert_close(written, expected, atol=2e-5, rtol=1e-4)
+        compared.append(step)
+
+    with algorithm_of(overrides) as algorithm:
+        fast = compile_steps(algorithm.engine_steps, threads, 1, print, backend)
+        algorithm.iterate(0)()
+        watching_each_step(algorithm, compare)
+        algorithm.iterate(1)()
+    assert fast.disagreement is None and set(compared) == set(algorithm.engine_steps)
 
 
-@pytest.mark.parametrize("overrides", ["algo=ppo threads=2", "algo=ars optim=lamb"])
+@pytest.mark.parametrize(
+    "overrides", ["algo=ppo threads=2", "algo=ars optim=lamb", "algo=ars backend=fused"]
+)
 def test_a_compiled_run_resumes_exactly(train, overrides):
     whole = train(f"{overrides} compile=true")
     stopped = train_with_a_stop(f"{overrides} compile=true", after=2)
@@ -113,7 +133,7 @@ def test_concurrent_runs_build_once_and_agree(tmp_path):
     results = [*map(finish, [start(line + name, env=env) for name in "ab"])]
     assert [result.status for result in results] == [0, 0], results
     assert_same_run("a", "b")
-    assert len(list(Path("cache").glob("*/*.so"))) == 1
+    assert len(list(Path("cache").glob("*/*.so"))) == 3  # a generation's steps
     assert "Compiling" not in finish(start(line + "c", env=env)).out
 
 

@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from harness import algorithm_of, assert_same_run, gym, rewind, task
+from harness import algorithm_of, assert_same_run, gym, task, watching_each_step
 from rlrun.engine import NotRecordable, cache, record
-from rlrun.engine.build import replay
-from rlrun.engine.rewrites import Rewrites, rational_tanh
+from rlrun.engine.agreement import undoing
+from rlrun.engine.replay import replay
+from rlrun.engine.rewrites import cpu_rewrites, gpu_rewrites, rational_tanh
 from rlrun.errors import UsageError
 
 VARIANTS = [
@@ -26,7 +27,7 @@ VARIANTS = [
 def keys(overrides, threads=1):
     with algorithm_of(overrides) as algorithm:
         return [
-            cache.cache_key(record(s.function).program, threads) for s in algorithm.engine_steps
+            cache.cache_key(record(s.lanes[0]).program, threads) for s in algorithm.engine_steps
         ]
 
 
@@ -35,22 +36,30 @@ def test_every_step_runs_on_the_meta_device(overrides):
     """There, reading a value, a data-dependent shape or a stray CPU tensor would raise."""
     with algorithm_of(overrides, device="meta") as algorithm:
         for step in algorithm.engine_steps:
-            recording = record(step.function)
+            recording = record(step.lanes[0])
             assert recording.tensors and all(tensor.is_meta for tensor in recording.tensors)
 
 
 @pytest.mark.parametrize("overrides", [*VARIANTS, f"{gym('Spaces')} +env.kwargs.actions=nested"])
-def test_a_rewritten_replay_does_what_the_step_does(overrides):
+@pytest.mark.parametrize("rewrites", [cpu_rewrites(threads=2), gpu_rewrites()], ids=["cpu", "gpu"])
+def test_a_rewritten_replay_does_what_the_step_does(overrides, rewrites):
+    compared = []
+
+    def compare(step):
+        program, tensors, written, _ = record(step.lanes[0])
+        copies = [tensor.clone() for tensor in tensors]
+        replay(program, copies, rewrites)
+        with undoing(written):
+            step.run_eagerly()
+            torch.testing.assert_close(copies, tensors, atol=1e-4, rtol=1e-4, equal_nan=True)
+        compared.append(step)
+
     wide = "algo.directions=8" if "ars" in overrides else "algo.num_envs=256 algo.rollout_steps=4"
     with algorithm_of(f"{overrides} {wide}") as algorithm:
-        algorithm.iterate(0, 0)
-        rewind(algorithm)
-        for step in algorithm.engine_steps:
-            program, tensors = record(step.function)
-            copies = [tensor.clone() for tensor in tensors]
-            replay(program, Rewrites(threads=2), *copies)
-            step.run(1)
-            torch.testing.assert_close(copies, tensors, atol=1e-4, rtol=1e-4)
+        algorithm.iterate(0)()
+        watching_each_step(algorithm, compare)
+        algorithm.iterate(1)()
+    assert set(compared) == set(algorithm.engine_steps)
 
 
 def test_recording_leaves_every_tensor_as_it_was():
@@ -110,8 +119,8 @@ def test_a_change_in_a_helper_module_of_a_task_changes_the_key(monkeypatch):
         ("mask", "boolean mask"),
         ("numpy", "out of torch"),
         ("torch_random", "its own random numbers"),
-        ("python_random", "something else on each call"),
-        ("counter", "something else on each call"),
+        ("python_random", "its own random numbers"),
+        ("counter", r"changes Misbehaves.calls"),
     ],
 )
 def test_what_a_replay_would_get_wrong_is_refused(sin, cause):

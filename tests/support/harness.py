@@ -60,17 +60,23 @@ def algorithm_of(overrides, device="cpu"):
     with contextlib.ExitStack() as stack, torch.no_grad():
         algorithm = build_algorithm(plan, resources, stack)
         algorithm.restart_episodes(0)
+        algorithm.catch_up(0, 10_000)
         yield algorithm
 
 
-def rewind(algorithm):
-    """After an iteration, let the engine's steps be called again, on realistic data."""
-    if hasattr(algorithm, "updater"):
-        algorithm.updater._update.zero_()
-        algorithm.collector._noise.draw(0)
-    else:
-        algorithm._episodes._noise.draw(0)
-        algorithm._episodes._alive.fill_(True)
+def watching_each_step(algorithm, look):
+    """Have `look(step)` called before each step's first run, when its tensors hold real values."""
+
+    def watch(step, run):
+        def first_run(times):
+            step.run = run
+            look(step)
+            run(times)
+
+        step.run = first_run
+
+    for step in algorithm.engine_steps:
+        watch(step, step.run)
 
 
 class Driver:

@@ -37,6 +37,14 @@ class Clock(Task):
         return self.visible * state["t"][:, None].expand(-1, self.width)
 
 
+class Literal(Clock):
+    """Pays 3, from a tensor that it makes anew in every step."""
+
+    def step(self, state, action, random):
+        state, reward, ended = super().step(state, action, random)
+        return state, reward * torch.tensor([1.0, 2.0], device=reward.device).sum(), ended
+
+
 class RaggedClock(Clock):
     """Env i starts at 100 i, and only env 0 ever ends, after 3 steps."""
 
@@ -152,7 +160,7 @@ class Misbehaves(Clock):
 
     def step(self, state, action, random):
         state, reward, ended = super().step(state, action, random)
-        self.calls += 1
+        self.calls += self.sin == "counter"
         sins = {
             "branch": lambda: reward if reward.sum() > 0 else -reward,
             "mask": lambda: reward + reward[reward > 0].sum(),

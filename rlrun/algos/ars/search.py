@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlrun.optim.rules import descend
+from rlrun.optim.rules import Number, descend
 
 
 def default_directions(dims: int) -> int:
@@ -70,11 +70,8 @@ class Ars:
 
     def ask(self) -> Tensor:
         """The candidates as rows. If antithetic, rows 2i and 2i + 1 are direction i's + and -."""
-        self._asked = self._draw().to(self._params)
-        offsets = self.sigma * self._asked
-        if self.antithetic:
-            offsets = torch.stack([offsets, -offsets], dim=1).flatten(0, 1)
-        return self._params + offsets
+        self._asked = self.draw_directions().to(self._params)
+        return self.candidates(self._params, self.sigma * self._asked)
 
     def tell(
         self, scores: Tensor | Sequence[float], unperturbed_score: float | None = None
@@ -83,49 +80,56 @@ class Ars:
 
         Given the score of `params` itself, antithetic directions get Lipschitz weights.
         """
-        step = self.estimate(scores, unperturbed_score)
-        self._params = descend(self._params, -step, self.lr, self.decay)
-        return step
-
-    def estimate(
-        self, scores: Tensor | Sequence[float], unperturbed_score: float | None = None
-    ) -> Tensor:
-        """The step that `tell` would take, for a caller that moves `params` by another rule."""
         if self._asked is None:
             raise RuntimeError("tell() needs the candidates of a new ask()")
-        directions = self._asked
-        values = torch.as_tensor(scores, dtype=torch.float64, device=directions.device)
+        values = torch.as_tensor(scores, dtype=torch.float64, device=self._asked.device)
         count = self.directions * (2 if self.antithetic else 1)
         if values.shape != (count,):
             raise ValueError(f"expected {count} scores, got the shape {list(values.shape)}")
         if not (values.isfinite().all() and math.isfinite(unperturbed_score or 0)):
             raise ValueError("scores must be finite")
-
-        by_direction = values.view(self.directions, -1)
-        kept = by_direction.amax(1).argsort(descending=True, stable=True)[: self.top]
         centre = unperturbed_score if self.antithetic else None
-        if not self.antithetic:
-            weights = _over_spread(values[kept] - values.mean(), values)
-        elif centre is None:
-            plus, minus = by_direction[kept].unbind(1)
-            weights = _over_spread(plus - minus, by_direction[kept])
-        else:
-            weights = _lipschitz_weights(by_direction[kept] - centre, directions[kept])
-        step = weights.to(directions) @ directions[kept] / self.top
+        step = self.estimate(self._asked, values, centre)
         if self.momentum > 0:
-            self.accumulator = self.momentum * self.accumulator.to(step) + step
-            step = step * (step.sign() * self.accumulator.sign()).exp()
+            step, self.accumulator = with_momentum(step, self.accumulator.to(step), self.momentum)
+        self._params = descend(self._params, -step, self.lr, self.decay)
         self._asked = None
         self.evals += count + (centre is not None)
         return step
 
-    def _draw(self) -> Tensor:
+    # The next three keep nothing, so that the trainer can use them within its steps.
+
+    def draw_directions(self) -> Tensor:
         shape, generator = (self.directions, self.dims), self.generator
         device = generator.device if generator else self._params.device
         if self.sampling == "gaussian":
             return torch.randn(shape, generator=generator, device=device)
         size, side = torch.rand(2, *shape, generator=generator, device=device)
         return (-self.precision * size).exp() * torch.where(side < 0.5, -1.0, 1.0)
+
+    def candidates(self, centre: Tensor, offsets: Tensor) -> Tensor:
+        if self.antithetic:
+            offsets = torch.stack([offsets, -offsets], dim=1).flatten(0, 1)
+        return centre + offsets
+
+    def estimate(self, directions: Tensor, scores: Tensor, unperturbed: Number | None) -> Tensor:
+        """The step uphill, from the scores of the candidates that these directions gave."""
+        by_direction = scores.view(self.directions, -1)
+        kept = by_direction.amax(1).argsort(descending=True, stable=True)[: self.top]
+        if not self.antithetic:
+            weights = _over_spread(scores[kept] - scores.mean(), scores)
+        elif unperturbed is None:
+            plus, minus = by_direction[kept].unbind(1)
+            weights = _over_spread(plus - minus, by_direction[kept])
+        else:
+            weights = _lipschitz_weights(by_direction[kept] - unperturbed, directions[kept])
+        return weights.to(directions) @ directions[kept] / self.top
+
+
+def with_momentum(step: Tensor, accumulator: Tensor, momentum: Number) -> tuple[Tensor, Tensor]:
+    """The step, grown where it agrees with the running sum of steps, and that new sum."""
+    accumulator = momentum * accumulator + step
+    return step * (step.sign() * accumulator.sign()).exp(), accumulator
 
 
 def _over_spread(differences: Tensor, scores: Tensor) -> Tensor:

@@ -1,25 +1,27 @@
 """One generation of ARS: the whole population plays as one batch, and the policy takes a step."""
 
 import math
-import time
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-from rlrun.algos.ars.search import Ars, default_directions
-from rlrun.algos.contract import Algorithm, Iteration, Setup, Workload, require_finite
+from rlrun.algos.ars.search import Ars, default_directions, with_momentum
+from rlrun.algos.contract import Algorithm, Iteration, Setup, Workload
+from rlrun.algos.report import Report
 from rlrun.config.algo import ArsConfig
 from rlrun.config.schema import Config
 from rlrun.config.section import settled
+from rlrun.engine import Moment, Step, exact_arithmetic
 from rlrun.errors import UsageError
 from rlrun.noise import seeded_generator
 from rlrun.optim.flat import FlatOptimizer
-from rlrun.optim.rate import planned_rates
+from rlrun.optim.rate import Schedule
 from rlrun.policy import Policy
 from rlrun.policy.normalizer import Tally
 from rlrun.rollout.episodes import Episodes
 from rlrun.rollout.threads import threads_for
-from rlrun.world import episode_limit
+from rlrun.tensors import as_tensors
 
 # The other settings are the search's.
 _TRAINER_SETTINGS = {"name", "episodes", "horizon", "lipschitz", "alive_bonus"}
@@ -29,6 +31,8 @@ _STEP_OPERATORS = 55  # without those of the task
 
 class ArsTrainer(Algorithm):
     """Every rank draws all the directions, plays its share of them, and takes the same step."""
+
+    size_keys = "algo.directions"
 
     def __init__(self, setup: Setup) -> None:
         super().__init__()
@@ -40,6 +44,13 @@ class ArsTrainer(Algorithm):
         self._search = Ars(policy.layout.size, **options)
         self.accumulator = nn.Buffer(torch.zeros(policy.layout.size))
         self.optimizer = FlatOptimizer(config.optim, policy.layout.shapes)
+        self._schedule = Schedule(config.schedule, config.optim.lr)
+        self._given = as_tensors(algo, "sigma", "momentum")
+        self._directions = torch.zeros(self._search.directions, policy.layout.size)
+        self._alive_bonus, self._total_steps, self._steps_done, self._iteration = (
+            torch.tensor(value, dtype=torch.float64)
+            for value in (algo.alive_bonus, config.steps, 0, 0)
+        )
 
         self._share = _share(algo, policy, setup.team.size)
         # The envs go by direction, then episode, then sign, so that twins are neighbours.
@@ -54,17 +65,20 @@ class ArsTrainer(Algorithm):
             for name, weight in policy.layout.weights.items()
         }
         self._tally = Tally(policy.normalizer, self.env.batch.size) if policy.normalizer else None
-        limit = episode_limit(config, self.env.spec)
         self._episodes = Episodes(
             self.env,
             policy,
-            min(limit, algo.horizon or limit),
             "a generation's episodes",
             weights=self._population,
             tally=self._tally,
             repeat=signs,
+            prepare=self._deal_candidates,
         )
-        self.engine_steps = [self._episodes.stepper.step]
+        self._report = Report(self._episodes.watchdog, setup.team)
+        self._update = Step(self._learn)
+        self.engine_steps = [*self._episodes.engine_steps]
+        if setup.team.size == 1:  # an engine cannot replay the exchanges between ranks
+            self.engine_steps.append(self._update)
 
     @staticmethod
     def workload(config: Config, policy: Policy, ranks: int) -> Workload:
@@ -77,6 +91,7 @@ class ArsTrainer(Algorithm):
         return Workload(
             envs=envs,
             env_calls=steps / envs,
+            updates=0,  # one for each generation, which is next to none
             operators=steps / envs * _STEP_OPERATORS,
             compile_seconds=9,
             rows_per_call=envs,
@@ -99,53 +114,69 @@ class ArsTrainer(Algorithm):
     def restart_episodes(self, iteration: int) -> None:
         """Each generation starts its own."""
 
-    def iterate(self, iteration: int, steps_done: int) -> Iteration:
-        config, algo, search, weights = self._config, self._algo, self._search, self.policy.weights
-        started = time.perf_counter()
-        search.generator = seeded_generator(weights.device, config.seed, "directions", iteration)
-        search.params, search.accumulator = weights, self.accumulator
-        returns, lengths = self._play(search.ask(), iteration)
-        steps, return_sum = int(lengths.sum()), float(returns.sum())
-        collected = time.perf_counter()
+    def catch_up(self, steps_done: int, episode_cap: int) -> None:
+        self._steps_done.fill_(steps_done)
+        limit = self.env.spec.max_steps or episode_cap
+        self._limit = min(limit, self._algo.horizon or limit)
+        self.most_steps = self._limit * self.env.batch.size * self._team.size
 
-        require_finite({"a return": returns}, iteration, steps_done)
-        scores = (returns - algo.alive_bonus * lengths)[:, self._envs_by_player].mean(2)
-        unperturbed = float(scores[:, -1].mean()) if algo.lipschitz else None
-        step = search.estimate(scores[:, : self._share].flatten(), unperturbed)
-        self.accumulator.copy_(search.accumulator)
+    def iterate(self, iteration: int) -> Callable[[], Iteration]:
+        seed, device = self._config.seed, self.env.batch.device
+        started = Moment(device)
+        self._iteration.fill_(iteration)
+        self._search.generator = seeded_generator(device, seed, "directions", iteration)
+        self._directions.copy_(self._search.draw_directions())
+        self._episodes.play((seed, "train", self._team.rank, iteration), self._limit)
+        collected = Moment(device)
+        self._update.run(1)
+        return self._report.read(started, collected)
+
+    def _deal_candidates(self) -> None:
+        """Give each env its player's weights. The last player is the unperturbed policy."""
+        weights = self.policy.weights
+        own_directions = self._directions.chunk(self._team.size)[self._team.rank]
+        candidates = self._search.candidates(weights, self._given["sigma"] * own_directions)
+        for name, weight in self.policy.layout.views(
+            torch.cat([candidates, weights[None]])
+        ).items():
+            self._population[name].copy_(weight.index_select(0, self._players))
+
+    def _learn(self) -> None:
+        weights, played, team = self.policy.weights, self._episodes, self._team
+        own = torch.stack([played.returns, played.lengths.double()])
+        returns, lengths = team.stacked(own).unbind(1)  # each [ranks, envs]
+        scores = (returns - self._alive_bonus * lengths)[:, self._envs_by_player].mean(2)
+        step = self._ascent(scores)
+        self._steps_done += lengths.sum()
         # Episodes vary in length, so the run's number of generations can only be extrapolated.
-        total = (iteration + 1) * config.steps / (steps_done + steps)
-        lr = planned_rates(config.schedule, config.optim.lr, total)(iteration)
+        generations = (self._iteration + 1) * self._total_steps / self._steps_done
+        lr = self._schedule(self._iteration, generations)
         self.optimizer.step(weights, -step, lr)
         if self._tally:
-            self._tally.commit(self._team)
-        require_finite({"a weight": weights}, iteration, steps_done)
-        seconds = {
-            "time/collect": collected - started,
-            "time/learn": time.perf_counter() - collected,
+            self._tally.commit(team)
+
+        return_sum, steps = own.sum(1)
+        counts = torch.stack(
+            [steps, torch.full_like(steps, self.env.batch.size), return_sum, steps]
+        )
+        scalars = {
+            "train/lr": lr,
+            "train/return_max": returns.amax(),
+            "train/return_std": returns.std(correction=0),
+            "train/step_norm": torch.linalg.vector_norm(step),
         }
+        self._report.write(counts, scalars, {"a return": returns, "a weight": weights})
 
-        def scalars() -> dict[str, float]:
-            return seconds | {
-                "train/lr": lr,
-                "train/return_max": float(returns.max()),
-                "train/return_std": float(returns.std(correction=0)),
-                "train/step_norm": float(torch.linalg.vector_norm(step)),
-            }
-
-        return Iteration(steps, returns.numel(), return_sum, steps, scalars)
-
-    def _play(self, candidates: Tensor, iteration: int) -> tuple[Tensor, Tensor]:
-        """Returns and lengths as [ranks, envs]. The last player is the unperturbed policy."""
-        team = self._team
-        players = torch.cat([candidates.split(self._share)[team.rank], self.policy.weights[None]])
-        for name, weight in self.policy.layout.views(players).items():
-            self._population[name].copy_(weight.index_select(0, self._players))
-        results = players.new_zeros(2, team.size, self.env.batch.size, dtype=torch.float64)
-        stream = (self._config.seed, "train", team.rank, iteration)
-        results[0, team.rank], results[1, team.rank] = self._episodes.play(stream)
-        returns, lengths = team.sum_(results)
-        return returns, lengths
+    def _ascent(self, scores: Tensor) -> Tensor:
+        unperturbed = scores[:, -1].mean() if self._algo.lipschitz else None
+        with exact_arithmetic():
+            step = self._search.estimate(
+                self._directions, scores[:, : self._share].flatten(), unperturbed
+            )
+        if self._algo.momentum:
+            step, accumulator = with_momentum(step, self.accumulator, self._given["momentum"])
+            self.accumulator.copy_(accumulator)
+        return step
 
 
 def _for_each_env(envs: int, shape: tuple[int, ...]) -> Tensor:

@@ -1,5 +1,6 @@
 """Gathers a rollout: the policy acts, and all that the update needs is stored."""
 
+import math
 from collections.abc import Mapping
 
 import torch
@@ -33,7 +34,7 @@ class Collector(nn.Module):
         # The trainer owns these two and saves them.
         self._parts = (env, model)
         self._noise = Noise(size, steps, env.batch.device)
-        self._watchdog = Watchdog(env, "training")
+        self.watchdog = Watchdog(env, "training")
         self._gamma = torch.tensor(config.gamma)
 
         frame = model.policy.frames.blank(size)
@@ -65,24 +66,24 @@ class Collector(nn.Module):
             "choice": torch.zeros(size, head.commands.width),
         }
         self.rollout = _storage(row | self._recurrent_states(), steps)
-        self.stepper = Stepper(env, self._noise, self._watchdog, self._act, self._record)
+        self.stepper = Stepper(env, self._noise, self.watchdog, self._act, self._record)
 
     def restart_episodes(self, stream: Stream) -> None:
         env, model = self._parts
         frame = env.reset(Noise(env.batch.size, 1, env.batch.device).draw(*stream))
-        self._watchdog.check_first(frame)
+        self.watchdog.check_first(frame)
         self.frame.assign(frame)
         self.memory.assign(model.fresh_memory(frame))
         self.episode.clear()
 
-    def collect(self, stream: Stream, steps_before: int) -> Tensor:
-        """Fill the storage. Returns the count, total return and total length of ended episodes."""
-        self._watchdog.restart(steps_before)
+    def collect(self, stream: Stream) -> None:
         self.stepper.run(self._noise.draw(*stream).steps)
-        self._watchdog.check()
+
+    def counts(self) -> Tensor:
+        """The rollout's steps, and the number, total return and total length of ended episodes."""
         ended = (self.rollout["terminated"] | self.rollout["truncated"]).double()
         totals = [ended, ended * self._episodes["return"], ended * self._episodes["length"]]
-        return torch.stack([total.sum() for total in totals])
+        return torch.stack([ended.new_full((), ended.numel()), *(each.sum() for each in totals)])
 
     def log_probs(self) -> Tensor:
         """Of the choices that were made. All at once, this spares each step a dozen operators."""
@@ -96,17 +97,19 @@ class Collector(nn.Module):
 
         Within an episode that is the next step's value, so only the rest go through the critic.
         """
-        model, values = self._parts[1], self.rollout["value"].roll(-1, 0)
-        is_cut = self.rollout["truncated"].clone()
-        is_cut[-1] = True
-        rows = is_cut.flatten().nonzero()[:, 0]
-        finals = {
-            key: value.flatten(0, 1).index_select(0, rows) for key, value in self._finals.items()
-        }
+        model, is_cut = self._parts[1], self.rollout["truncated"][:-1]
+        # Each env's cuts are its time-outs in order, and then the rollout's end as often as needed.
+        cuts_so_far = is_cut.cumsum(0)
+        numbers = torch.arange(self._most_time_outs(is_cut) + 1, device=is_cut.device)
+        cut_steps = (cuts_so_far <= numbers[:, None, None]).sum(1)
+        envs = torch.arange(is_cut.shape[1], device=is_cut.device)
+        finals = {key: value[cut_steps, envs].flatten(0, 1) for key, value in self._finals.items()}
         _, for_critic = model.features(model.views, finals)
-        final_values, _ = model.critic(model.views, for_critic, finals.get(CRITIC_HIDDEN))
-        values.view(-1).index_copy_(0, rows, final_values[:, 0])
-        return values
+        at_cuts, _ = model.critic(model.views, for_critic, finals.get(CRITIC_HIDDEN))
+        at_cuts = at_cuts.view_as(cut_steps)
+        at_time_outs = at_cuts.gather(0, (cuts_so_far - 1).clamp(min=0))
+        within = torch.where(is_cut, at_time_outs, self.rollout["value"][1:])
+        return torch.cat([within, at_cuts[-1:]])
 
     def reward_scale(self, team: Team) -> Tensor:
         """The spread of the discounted return, over this rollout and all earlier ones."""
@@ -119,6 +122,13 @@ class Collector(nn.Module):
     def commit_statistics(self, team: Team) -> None:
         for tally in self._tallies.values():
             tally.commit(team)
+
+    def _most_time_outs(self, truncated: Tensor) -> int:
+        """Of any one env. A task's time limit bounds it, so no value has to be read."""
+        env = self._parts[0]
+        if env.is_external:
+            return int(truncated.sum(0).max())
+        return math.ceil(len(truncated) / env.spec.max_steps) if env.spec.max_steps else 0
 
     def _act(self) -> None:
         env, model = self._parts
@@ -144,7 +154,7 @@ class Collector(nn.Module):
     def _record(self) -> None:
         env, model = self._parts
         step, memory = env.receive(self._noise), self.memory.tensors
-        self._watchdog.watch(step)
+        self.watchdog.watch(step)
         self._store(self._finals, self._critic_view(step.final_frame))
         outcome = {
             "reward": step.reward,

@@ -17,8 +17,8 @@ _FEWEST_SEQUENCES_PER_CHUNK = 64  # a recurrent product has a row for each
 
 
 def can_split(config: Config, policy: Policy) -> bool:
-    """Eager code would pay for every further operator, and convolutions use threads well."""
-    return config.compile is True and config.device == "cpu" and not policy.encoders
+    """Only native code runs lanes side by side, and convolutions use threads well by themselves."""
+    return config.compile is True and config.backend == "native" and not policy.encoders
 
 
 class Lane:

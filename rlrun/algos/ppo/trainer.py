@@ -1,25 +1,24 @@
 """One iteration of PPO: collect, estimate advantages, update."""
 
-import functools
 import math
-import time
+from collections.abc import Callable
 
 import torch
-from torch import Tensor
 
-from rlrun.algos.contract import Algorithm, Iteration, Setup, Workload, require_finite
+from rlrun.algos.contract import Algorithm, Iteration, Setup, Workload
 from rlrun.algos.ppo.advantages import gae, normalized
 from rlrun.algos.ppo.collect import Collector
 from rlrun.algos.ppo.lanes import can_split
-from rlrun.algos.ppo.loss import DIAGNOSTICS, Loss
+from rlrun.algos.ppo.loss import Loss
 from rlrun.algos.ppo.model import LOG_STD, ActorCritic, critic_network
-from rlrun.algos.ppo.update import GRADIENT_NORM, Updater
+from rlrun.algos.ppo.update import Updater
+from rlrun.algos.report import Report
 from rlrun.config.algo import PpoConfig
 from rlrun.config.combinations import check_minibatches, refuse_if_set, sequence_steps
 from rlrun.config.optim import LambConfig
 from rlrun.config.schema import Config
 from rlrun.config.section import settled
-from rlrun.engine import Step
+from rlrun.engine import Moment, Step
 from rlrun.noise import seeded_generator
 from rlrun.policy import Policy
 from rlrun.policy.weights import WeightLayout
@@ -34,6 +33,8 @@ _ROWS_PER_SUM, _WORK_PER_LANE = 16, 120_000
 
 
 class PpoTrainer(Algorithm):
+    size_keys = "algo.num_envs or algo.rollout_steps"
+
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         config, team = setup.config, setup.team
@@ -51,10 +52,14 @@ class PpoTrainer(Algorithm):
         self._discounts = as_tensors(self._algo, "gamma", "gae_lambda")
         loss = Loss(self.model, self.collector.inputs, self.rollout, self._algo)
         self.updater = Updater(self.model, loss, config, self._algo, team)
-        self._conclusion = Step(self._conclude_rollout)
+        self.most_steps = self._algo.num_envs * self._algo.rollout_steps
+        self._iteration = torch.zeros((), dtype=torch.float64)
+        self._total_iterations = self._iteration + math.ceil(config.steps / self.most_steps)
+        self._report = Report(self.collector.watchdog, team)
+        self._preparation, self._conclusion = Step(self._prepare_updates), Step(self._conclude)
         self.engine_steps = [self.collector.stepper.step, *self.updater.steps]
         if team.size == 1:  # an engine cannot replay the exchanges between ranks
-            self.engine_steps.append(self._conclusion)
+            self.engine_steps += [self._preparation, self._conclusion]
 
     @staticmethod
     def workload(config: Config, policy: Policy, ranks: int) -> Workload:
@@ -76,6 +81,7 @@ class PpoTrainer(Algorithm):
         return Workload(
             envs=envs,
             env_calls=iterations * algo.rollout_steps,
+            updates=iterations * algo.epochs * algo.minibatches,
             operators=iterations * (algo.rollout_steps * _ROLLOUT_OPERATORS + update),
             compile_seconds=16 + 2 * unrolled,
             rows_per_call=rows,
@@ -107,31 +113,29 @@ class PpoTrainer(Algorithm):
     def restart_episodes(self, iteration: int) -> None:
         self.collector.restart_episodes((self._config.seed, "start", self._team.rank, iteration))
 
-    def iterate(self, iteration: int, steps_done: int) -> Iteration:
-        algo, team = self._algo, self._team
-        steps = algo.num_envs * algo.rollout_steps
-        stream = (self._config.seed, "train", team.rank, iteration)
-        started = time.perf_counter()
-        ended = self.collector.collect(stream, iteration * algo.rollout_steps)
-        episodes, return_sum, length_sum = team.sum_(ended).tolist()
-        collected = time.perf_counter()
+    def catch_up(self, steps_done: int, episode_cap: int) -> None:
+        self.collector.watchdog.count_from(steps_done // self._algo.num_envs)
 
-        self.rollout["next_value"].copy_(self.collector.next_values())
+    def iterate(self, iteration: int) -> Callable[[], Iteration]:
+        device = self.env.batch.device
+        stream = (self._config.seed, "train", self._team.rank, iteration)
+        started = Moment(device)
+        self._iteration.fill_(iteration)
+        self.updater.shuffle(seeded_generator(device, *stream, "shuffle"))
+        self.collector.collect(stream)
+        collected = Moment(device)
+        if self.env.is_external:  # then the number of time-outs has no bound, and so no fixed shape
+            self.rollout["next_value"].copy_(self.collector.next_values())
+        self._preparation.run(1)
+        self.updater.learn()
         self._conclusion.run(1)
-        self.updater.rate.plan(iteration, math.ceil(self._config.steps / steps))
-        means = self.updater.learn(seeded_generator(self.env.batch.device, *stream, "shuffle"))
-        self.model.publish()
-        require_finite({"the loss": means, "a weight": self.model.weights}, iteration, steps_done)
-        seconds = {
-            "time/collect": collected - started,
-            "time/learn": time.perf_counter() - collected,
-        }
-        scalars = functools.partial(self._scalars, means, seconds)
-        return Iteration(steps, int(episodes), return_sum, length_sum, scalars)
+        return self._report.read(started, collected)
 
-    def _conclude_rollout(self) -> None:
+    def _prepare_updates(self) -> None:
         """Estimate the advantages, and move the normalizers for the next rollout."""
         rollout, team = self.rollout, self._team
+        if not self.env.is_external:
+            rollout["next_value"].copy_(self.collector.next_values())
         rollout["log_prob"].copy_(self.collector.log_probs())
         scale = self.collector.reward_scale(team)
         advantages = gae(
@@ -145,14 +149,17 @@ class PpoTrainer(Algorithm):
         rollout["return"].copy_(advantages + rollout["value"])
         rollout["advantage"].copy_(normalized(advantages, team))
         self.collector.commit_statistics(team)
+        self.updater.begin(self._iteration, self._total_iterations)
 
-    def _scalars(self, means: Tensor, seconds: dict[str, float]) -> dict[str, float]:
-        scalars = dict(zip((*DIAGNOSTICS, GRADIENT_NORM), means.tolist(), strict=True))
-        scalars["train/lr"] = float(self.updater.rate.current)
-        returns = self.rollout["return"]
-        if variance := float(returns.var(correction=0)):
-            unexplained = float((returns - self.rollout["value"]).var(correction=0))
-            scalars["train/explained_variance"] = 1 - unexplained / variance
-        if LOG_STD in self.model.views:
-            scalars["train/action_std"] = float(self.model.views[LOG_STD].exp().mean())
-        return scalars | seconds
+    def _conclude(self) -> None:
+        model, returns, means = self.model, self.rollout["return"], self.updater.means()
+        model.publish()
+        unexplained = (returns - self.rollout["value"]).var(correction=0)
+        scalars = means | {
+            "train/lr": self.updater.rate.current,
+            "train/explained_variance": 1 - unexplained / returns.var(correction=0),
+        }
+        if LOG_STD in model.views:
+            scalars["train/action_std"] = model.views[LOG_STD].exp().mean()
+        learned = {"the loss": torch.stack([*means.values()]), "a weight": model.weights}
+        self._report.write(self.collector.counts(), scalars, must_be_finite=learned)

@@ -12,14 +12,12 @@ from rlrun.config.algo import PpoConfig
 from rlrun.config.combinations import sequence_steps
 from rlrun.config.schema import Config
 from rlrun.config.section import settled
-from rlrun.engine import Step
+from rlrun.engine import Step, is_asynchronous
 from rlrun.optim.flat import FlatOptimizer
 from rlrun.optim.rate import LearningRate
 from rlrun.optim.rules import clip_factor
 from rlrun.team import Team
-from rlrun.tensors import as_tensors
-
-GRADIENT_NORM = "train/gradient_norm"
+from rlrun.tensors import Tensors, as_tensors
 
 
 class Updater(nn.Module):
@@ -57,26 +55,39 @@ class Updater(nn.Module):
             adders = [functools.partial(self._add_chunk, lane) for lane in self._lanes]
             self.steps = [Step(*adders, uses_autograd=True), Step(self._descend_by_lanes)]
 
-    def learn(self, generator: torch.Generator) -> Tensor:
-        """Run the epochs. Returns the means of `DIAGNOSTICS` and of the gradient's norm."""
-        self._update.zero_()
-        self._totals.zero_()
-        self._goes_on.fill_(True)
+    def shuffle(self, generator: torch.Generator) -> None:
+        """Draw the order of the samples for all of the next iteration's epochs."""
         for order in self._order.view(self._algo.epochs, -1):
             shuffle = torch.randperm(order.numel(), generator=generator, device=order.device)
             torch.index_select(self._starts, 0, shuffle, out=order)
-            self._run_epoch()
-            # The step has stopped itself already. This only saves the time of further epochs.
-            if self._algo.target_kl is not None and not self._goes_on:
-                break
-        return self._totals[:-1] / self._totals[-1]
 
-    def _run_epoch(self) -> None:
+    def begin(self, iteration: Tensor, total_iterations: Tensor) -> None:
+        """Get ready for `learn`, as part of a step."""
+        self._update.zero_()
+        self._totals.zero_()
+        self._goes_on.fill_(True)
+        self.rate.plan(iteration, total_iterations)
+
+    def learn(self) -> None:
+        # The step stops itself at the KL limit. A look saves the further epochs, where it is free.
+        may_look = self._algo.target_kl is not None and not is_asynchronous(self._goes_on.device)
+        epochs, minibatches = self._algo.epochs, self._algo.minibatches
+        for updates in [minibatches] * epochs if may_look else [minibatches * epochs]:
+            self._run_updates(updates)
+            if may_look and not self._goes_on:
+                break
+
+    def means(self) -> Tensors:
+        """Of `DIAGNOSTICS` and the gradient's norm, over the updates since `begin`."""
+        means = self._totals[:-1] / self._totals[-1]
+        return dict(zip((*DIAGNOSTICS, "train/gradient_norm"), means, strict=True))
+
+    def _run_updates(self, count: int) -> None:
         if len(self.steps) == 1:
-            self.steps[0].run(self._algo.minibatches)
+            self.steps[0].run(count)
             return
         (add_chunks, descend), (first, *others) = self.steps, self._lanes
-        for _ in range(self._algo.minibatches):
+        for _ in range(count):
             add_chunks.run(first.chunks)
             if self._team.size > 1:
                 for lane in others:  # so that the ranks exchange one message

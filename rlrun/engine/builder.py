@@ -1,27 +1,19 @@
-"""Has the steps that the cache lacks built, in a process that takes the compiler's memory away."""
+"""Starts the process that builds native libraries. The compiler's memory goes when it ends."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
-
-from rlrun.engine.cache import find_intact, store
+from rlrun.engine.failures import CompileError
+from rlrun.engine.inductor import build_environment
 from rlrun.engine.pickling import write_pickle
 from rlrun.engine.recording import Program
 
 PART_DONE = "part done\n"  # how the building process tells of its progress
-
-
-class CompileError(Exception):
-    """The compiler failed."""
 
 
 class Order(NamedTuple):
@@ -33,25 +25,8 @@ class Order(NamedTuple):
     library: Path
 
 
-def fill_entries(
-    wanted: dict[Path, tuple[Program, int]], cores: int, report: Callable[[str], None]
-) -> None:
-    with ExitStack() as stack:
-        orders = {}
-        for entry in sorted(wanted):  # every run locks in this order, so none can deadlock
-            entry.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(entry / "lock"))
-            if find_intact(entry) is None:  # unless another run built it while we waited
-                for abandoned in entry.glob("scratch*"):
-                    shutil.rmtree(abandoned, ignore_errors=True)
-                scratch = stack.enter_context(tempfile.TemporaryDirectory("", "scratch", entry))
-                orders[entry] = Order(
-                    f"step_{entry.name}", *wanted[entry], Path(scratch, "step.so")
-                )
-        if orders:
-            _run_compiler(_balanced_groups([*orders.values()], cores), report)
-        for entry, order in orders.items():
-            store(order.library, entry)
+def build_libraries(orders: list[Order], cores: int, report: Callable[[str], None]) -> None:
+    _run_compiler(_balanced_groups(orders, cores), report)
 
 
 def _balanced_groups(orders: list[Order], most: int) -> list[list[Order]]:
@@ -71,7 +46,7 @@ def _run_compiler(groups: list[list[Order]], report: Callable[[str], None]) -> N
     with log.open("wb") as errors:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "rlrun.engine.build", listing],
-            env=os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(scratch)},
+            env=build_environment(scratch),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,

@@ -1,0 +1,80 @@
+"""Gives steps one of their fast forms."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import torch
+
+from rlrun.engine.agreement import undoing
+from rlrun.engine.checking import Built, FastSteps, Recorded
+from rlrun.engine.compiled import native_steps
+from rlrun.engine.cuda import Capturer, GraphRunner, is_out_of_gpu_memory
+from rlrun.engine.failures import CompileError
+from rlrun.engine.fused import Call, fuse_steps
+from rlrun.engine.precision import allowing_tf32
+from rlrun.engine.recording import record
+from rlrun.engine.replay import replay
+from rlrun.engine.step import Runner, Step, repeating
+from rlrun.errors import describe
+
+Backend = Literal["native", "fused", "graph"]
+
+# For each type of device, the fastest first. Below the last is eager code.
+BACKENDS: dict[str, tuple[Backend, ...]] = {"cpu": ("native", "fused"), "cuda": ("fused", "graph")}
+
+
+def compile_steps(
+    steps: Sequence[Step],
+    threads: int,
+    cores: int,
+    report: Callable[[str], None],
+    backend: Backend = "native",
+) -> FastSteps:
+    """Make each step run by `backend`. Any building, on up to `cores`, is told to `report`."""
+    recorded = [
+        Recorded(step, [record(functools.partial(step.call, lane)) for lane in step.lanes])
+        for step in steps
+    ]
+    assert all(lane.program == each.lanes[0].program for each in recorded for lane in each.lanes)
+    try:
+        return FastSteps(recorded, _build(recorded, backend, threads, cores, report))
+    except CompileError:
+        raise
+    except OSError as error:
+        raise CompileError(f"{error}; RLRUN_CACHE_DIR moves the cache") from error
+    except Exception as error:  # the compiler and the driver raise errors of many types
+        if is_out_of_gpu_memory(error):
+            raise
+        raise CompileError(describe(error).strip().partition("\n")[0]) from error
+
+
+def _build(
+    steps: list[Recorded], backend: Backend, threads: int, cores: int, report: Callable[[str], None]
+) -> list[Built]:
+    if backend == "native":
+        return native_steps(steps, threads, cores, report)
+    tensors = [tensor for step in steps for tensor in step.lanes[0].tensors]
+    device = next((each.device for each in tensors if not each.is_cpu), torch.device("cpu"))
+    entry = None
+    calls: list[Call] = [functools.partial(_replay_lanes, step) for step in steps]
+    if backend == "fused":
+        calls, entry = fuse_steps(steps, device, threads, cores, report)
+    capturer = Capturer() if device.type == "cuda" else None
+    return [
+        Built(_captured(capturer, step, call) if capturer else repeating(call), entry)
+        for step, call in zip(steps, calls, strict=True)
+    ]
+
+
+def _replay_lanes(step: Recorded) -> None:
+    """In place of the step itself, whose `torch.tensor([...])` would be a copy from the host."""
+    with allowing_tf32(step.step.precision != "float32"):
+        for lane in step.lanes:
+            replay(lane.program, lane.tensors)
+
+
+def _captured(capturer: Capturer, step: Recorded, call: Call) -> Runner:
+    with undoing([tensor for lane in step.lanes for tensor in lane.written]):
+        capturer.warm_up(call)
+    return GraphRunner(functools.partial(capturer.capture, call))

@@ -1,0 +1,93 @@
+"""Runs steps by their fast forms, and compares those with eager code as the run goes on."""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rlrun.engine import cache
+from rlrun.engine.agreement import find_disagreement
+from rlrun.engine.failures import CompileError
+from rlrun.engine.readback import Readback
+from rlrun.engine.recording import Recording
+from rlrun.engine.step import Runner, Step
+from rlrun.errors import RunError
+
+# Calls 0, 1, 5, 21 and so on are compared, and then one in every million.
+_GAP_GROWTH = 4
+_WIDEST_GAP = 1_000_003
+
+
+class Recorded(NamedTuple):
+    step: Step
+    lanes: list[Recording]
+
+    def disagreement_with(self, fast: Runner) -> str | None:
+        written = [tensor for lane in self.lanes for tensor in lane.written]
+        return find_disagreement(self.step.run_eagerly, functools.partial(fast, 1), written)
+
+    def require_agreement(self, fast: Runner) -> None:
+        if problem := self.disagreement_with(fast):
+            raise CompileError(problem)
+
+
+class Built(NamedTuple):
+    run: Runner
+    entry: Path | None = None  # of the cache
+
+
+class FastSteps:
+    """Takes over the steps' `run`. A comparison changes nothing, so runs do not depend on them.
+
+    After a `disagreement`, all the steps run eagerly again. So the iteration ends soundly, and
+    ranks can settle together what to do next.
+    """
+
+    def __init__(self, steps: Sequence[Recorded] = (), built: Sequence[Built] = ()) -> None:
+        self.disagreement: str | None = None
+        self._steps = [recorded.step for recorded in steps]
+        self._guards = [lane.guard for each in steps for lane in each.lanes]
+        for recorded, fast in zip(steps, built, strict=True):
+            recorded.step.run = _CheckedRunner(recorded, fast, self._give_up)
+
+    def read_index_faults(self) -> Callable[[], None]:
+        """Starts a read. Calling the result raises if a task's index was out of range by then."""
+        reads = [
+            (Readback(each.fault), each.places) for each in self._guards if each.fault is not None
+        ]
+
+        def check() -> None:
+            for fault, places in reads:
+                if number := int(fault.wait()):
+                    raise RunError(f"An index was out of range at {places[number - 1]}.")
+
+        return check
+
+    def _give_up(self, disagreement: str) -> None:
+        self.disagreement = disagreement
+        for step in self._steps:
+            step.run = step.run_eagerly
+
+
+class _CheckedRunner:
+    def __init__(self, recorded: Recorded, built: Built, give_up: Callable[[str], None]) -> None:
+        self._recorded, self._built, self._give_up = recorded, built, give_up
+        self._fast = built.run
+        self._gap, self._calls_until_check = 1, 0
+
+    def __call__(self, times: int) -> None:
+        while times > self._calls_until_check:
+            self._fast(self._calls_until_check)
+            times -= self._calls_until_check
+            self._calls_until_check = self._gap
+            self._gap = min(self._gap * _GAP_GROWTH, _WIDEST_GAP)
+            self._check()
+        self._calls_until_check -= times
+        self._fast(times)
+
+    def _check(self) -> None:
+        if problem := self._recorded.disagreement_with(self._fast):
+            self._fast = self._recorded.step.run_eagerly
+            self._give_up(problem)
+            if self._built.entry:
+                cache.discard(self._built.entry)

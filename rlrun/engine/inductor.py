@@ -1,0 +1,34 @@
+"""The settings under which Inductor builds steps, whatever the user has set for other work."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+_USERS_SETTINGS = ("TORCHINDUCTOR_", "INDUCTOR_", "TORCH_COMPILE", "TORCHDYNAMO_", "AOT_INDUCTOR_")
+
+_OPTIONS: dict[str, Any] = {
+    "cpp_wrapper": False,
+    # It would merge each bias into its product, which first copies the bias over the output.
+    "pattern_matcher": False,
+    "use_joint_graph_passes": False,  # patterns of attention, which only cost build time
+}
+CPU_OPTIONS: dict[str, Any] = _OPTIONS | {
+    "cpp.enable_floating_point_contract_flag": "fast",
+    # Waking a second thread costs more than a loop this short.
+    "cpp.min_chunk_size": 2048,
+    # On a few values, such as one env's observation, a masked vector is slower than a loop.
+    "cpp.enable_loop_tail_vec": False,
+    "cpp.vec_isa_ok": True,  # skips a slow probe of the CPU
+}
+GPU_OPTIONS: dict[str, Any] = _OPTIONS | {
+    "combo_kernels": True,  # independent small kernels share a launch
+    # No choice that changes the rounding may rest on a timing, or a resume would not be exact.
+    "deterministic": True,
+    "shape_padding": False,
+}
+
+
+def build_environment(cache: Path) -> dict[str, str]:
+    """The environment variables for a build that keeps its files in `cache`."""
+    kept = {key: value for key, value in os.environ.items() if not key.startswith(_USERS_SETTINGS)}
+    return kept | {"TORCHINDUCTOR_CACHE_DIR": str(cache), "TRITON_CACHE_DIR": str(cache / "triton")}
