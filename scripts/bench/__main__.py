@@ -1,6 +1,7 @@
 """Times rlrun beside its peers, and prints Markdown tables. Run nothing else meanwhile."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 
 import torch
@@ -8,7 +9,7 @@ import torch
 from rlrun.runs.meta import describe_hardware
 from scripts.bench import plot, solving, throughput, whole
 from scripts.bench.processes import Rows
-from scripts.bench.workloads import MAIN, OTHERS
+from scripts.bench.workloads import GPU, MAIN, OTHERS
 from scripts.pages import DOCS, replace_table, table_line, table_rows
 
 PAGE = DOCS / "performance.md"
@@ -31,43 +32,54 @@ _MEASUREMENTS = {
 }
 
 
-def show(header: Sequence[str], rows: Rows, writes: bool) -> None:
+def show(header: Sequence[str], rows: Rows, writes: bool) -> bool:
+    """Returns whether any row failed."""
+    has_failed = False
     print(f"\n{table_line(header)}\n{table_line(['---'] * len(header))}")
     for row in rows:
         print(table_line(row), flush=True)
-        if writes:
+        has_failed |= "failed" in row
+        if writes and "failed" not in row:
             replace_table(PAGE, header, [row])
+    return has_failed
 
 
 def main() -> None:
-    workloads = MAIN | OTHERS
     sets = {"main": [*MAIN], "others": [*OTHERS], "whole": [*_MEASUREMENTS]}
-    known = [*sets, *workloads, *_MEASUREMENTS]
+    on_cpu = ", ".join([*sets, *MAIN, *OTHERS, *_MEASUREMENTS])
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"by default all of: {', '.join(known)}")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument(
+        "names", nargs="*", help=f"by default all of: {on_cpu}. On a GPU: {', '.join(GPU)}"
+    )
+    parser.add_argument("--repeats", type=int, help="by default 3, and 1 on a GPU")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--write", action="store_true", help="update the manual's tables and plot")
     arguments = parser.parse_args()
-    usual = [*sets] if arguments.device == "cpu" else ["main"]
-    names = [name for given in arguments.names or usual for name in sets.get(given, [given])]
-    if unknown := set(names) - set(known):
-        parser.error(f"{', '.join(unknown)} is not among: {', '.join(known)}")
-    if arguments.device == "cuda" and not torch.cuda.is_available():
-        parser.error("--device cuda needs a GPU, and torch sees none")
-    if arguments.device == "cuda" and (arguments.write or set(names) & set(_MEASUREMENTS)):
-        parser.error("--write and the measurements of whole commands are for the CPU")
+    workloads = MAIN | OTHERS
+    if arguments.device == "cuda":
+        workloads, sets = GPU, {"main": [*GPU]}
+        if not torch.cuda.is_available():
+            parser.error("--device cuda needs a GPU, and torch sees none")
+        if arguments.write:
+            parser.error("--write is for the CPU's tables")
+    arguments.repeats = arguments.repeats or (1 if arguments.device == "cuda" else 3)
+    known = {name for members in sets.values() for name in members}
+    names = [name for given in arguments.names or sets for name in sets.get(given, [given])]
+    if unknown := set(names) - known:
+        parser.error(f"{', '.join(unknown)} is not among: {', '.join(sorted(known))}")
 
     print(describe_hardware(torch.device(arguments.device)), f"torch {torch.__version__}")
+    has_failed = False
     if chosen := {name: workloads[name] for name in names if name in workloads}:
         rows = throughput.rows(chosen, workloads, arguments.repeats, arguments.device)
-        show(throughput.HEADER, rows, arguments.write)
+        has_failed = show(throughput.HEADER, rows, arguments.write)
     if measurements := [_MEASUREMENTS[name] for name in names if name in _MEASUREMENTS]:
         rows = (row for measure in measurements for row in measure(arguments.repeats))
         show(("measurement", "result"), rows, arguments.write)
     if arguments.write and chosen.keys() & MAIN.keys():
         table = table_rows(PAGE, throughput.HEADER)
         plot.draw([row for row in table if row[0].strip("`") in MAIN], DOCS / "images/speed.png")
+    sys.exit(has_failed)
 
 
 main()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -15,10 +16,14 @@ from typing import Any, NamedTuple
 from rlrun.runs.folder import Run
 from scripts.peers.job import Job
 
-PEER_PYTHON = ".venv-peers/bin/python"
+_PEERS_OWN_PYTHON = ".venv-peers/bin/python"
 
 
 Rows = Iterator[list[str]]
+
+
+class Failed(Exception):
+    """A process ended with an error."""
 
 
 class Measured(NamedTuple):
@@ -37,7 +42,7 @@ def run(command: Sequence[str], **environment: str) -> Measured:
         out.seek(0)
         errors.seek(0)
         if process.returncode:
-            sys.exit(f"{' '.join(command)} failed:\n{errors.read()}")
+            raise Failed(f"{' '.join(command)} failed:\n{errors.read()}")
         return Measured(out.read(), seconds, usage.ru_maxrss / 1024)
 
 
@@ -53,12 +58,23 @@ def train(overrides: Sequence[str], **environment: str) -> Measured:
         summary = finished.summary
         evaluating = sum(row.get("time/evaluate", 0) for row in finished.metrics)
         speed = summary["steps"] / (summary["seconds"] - evaluating)
-        return measured._replace(result=summary | {"speed": speed})
+        facts = {"speed": speed, "late_speed": _late_speed(finished), "config": finished.config}
+        return measured._replace(result=summary | facts)
+
+
+def _late_speed(run: Run) -> float:
+    """Over the run's last three quarters, and so without a GPU's first captures."""
+    rows = run.metrics
+    first, last = rows[len(rows) // 4], rows[-1]
+    seconds = last["seconds"] - last["time/evaluate"] - first["seconds"]
+    return (last["step"] - first["step"]) / seconds if first is not last else math.nan
 
 
 def peer(function: str, job: Job, **environment: str) -> Measured:
     given = json.dumps(dataclasses.asdict(job))
-    measured = run([PEER_PYTHON, "-m", "scripts.peers", function, given], **environment)
+    # A GPU machine comes with builds of JAX and torch that suit its driver.
+    python = sys.executable if job.device == "cuda" else _PEERS_OWN_PYTHON
+    measured = run([python, "-m", "scripts.peers", function, given], **environment)
     return measured._replace(result=json.loads(measured.result.splitlines()[-1]))
 
 

@@ -13,6 +13,7 @@ PEERS = {
     "rsl_rl": "rsl:speed",
     "SB3": "sb3:speed",
     "sb3-contrib": "sb3:ars_speed",
+    "mjlab's rsl_rl": "mjlab_rsl:speed",
 }
 
 
@@ -20,11 +21,12 @@ PEERS = {
 class Workload:
     job: Job
     env: str  # rlrun's overrides for the job's environment, and any others
-    steps: int  # a few seconds' worth on two cores
+    steps: int  # a few seconds' worth, on two cores or on a GPU
     peers: tuple[str, ...] = ()
     limit: Callable[[Job], float] | None = None
     # Another workload to give the ratio to, where no peer has the feature.
     baseline: str | None = None
+    needs: str | None = None  # a package without which it is skipped
 
     def overrides(self) -> list[str]:
         job, layers = self.job, f"policy.hidden={list(self.job.hidden)}".replace(" ", "")
@@ -42,7 +44,7 @@ class Workload:
 
     def describe(self) -> str:
         job, layers = self.job, "x".join(map(str, self.job.hidden))
-        parts = [job.env_id.rpartition(":")[2].partition("-")[0]]
+        parts = [job.env_id.rpartition(":")[2].rpartition("-v")[0] or job.env_id]
         if job.rollout_steps:
             parts += [f"{job.envs} x {job.rollout_steps}", f"{job.minibatches} x {job.epochs}"]
         else:
@@ -133,4 +135,25 @@ OTHERS = {
     ),
     "1-worker": _gym("Slow", 32, 4096, more="env.workers=1"),
     "2-workers": replace(_gym("Slow", 32, 8192, more="env.workers=2"), baseline="1-worker"),
+}
+
+_ROBOT_NET: dict[str, Any] = {"hidden": (512, 256, 128), "activation": "elu"}
+_GO1 = "Mjlab-Velocity-Flat-Unitree-Go1"
+
+GPU = {
+    "narrow": replace(MAIN["narrow"], steps=150_000, peers=("Rejax",)),
+    "wide": Workload(_WIDE, "env=cartpole", 40_000_000, ("Rejax",)),
+    "16k": Workload(Job(_CARTPOLE, 16_384, 32), "env=cartpole", 200_000_000, ("Rejax",)),
+    "robot-net": _pendulum(30_000_000, 4096, 24, peer="Rejax", **_ROBOT_NET),
+    "population": replace(MAIN["population"], steps=200_000_000),
+    "population-8192": Workload(
+        Job(_PENDULUM, 16_384, hidden=()), "env=pendulum", 3_000_000_000, ("evosax",)
+    ),
+    "go1": Workload(
+        Job(_GO1, 4096, 24, epochs=5, **_ROBOT_NET),
+        f"env=mjlab env.id={_GO1}",
+        1_000_000,
+        ("mjlab's rsl_rl",),
+        needs="mjlab",
+    ),
 }

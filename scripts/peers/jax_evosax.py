@@ -8,6 +8,8 @@ from evosax.problems import GymnaxProblem, networks
 
 from scripts.peers.job import Job, steady_speed
 
+_GENERATIONS_PER_WAIT = 8  # so that its device always has work queued
+
 
 def speed(job: Job) -> float:
     sizes = (*job.hidden, 1)
@@ -29,9 +31,10 @@ def speed(job: Job) -> float:
 
     def iterate() -> int:
         nonlocal state
-        state = jax.block_until_ready(compiled(state))
-        return int(job.envs * problem.episode_length)
+        for _ in range(_GENERATIONS_PER_WAIT):
+            state = compiled(state)
+        jax.block_until_ready(state)
+        return int(_GENERATIONS_PER_WAIT * job.envs * problem.episode_length)
 
-    for _ in range(2):  # its state's types settle only then, and each change compiles again
-        iterate()
+    # The warm-up's generations also let the state's types settle. Each change compiles again.
     return steady_speed(iterate, job.seconds)

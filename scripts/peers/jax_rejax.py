@@ -9,6 +9,7 @@ from rejax import PPO
 from scripts.peers.job import Job, steady_speed
 
 _STEPS_PER_CALL = 32_768
+_ITERATIONS_PER_GPU_CALL = 16  # so that the wait after each call costs it nothing
 _STEPS_PER_EVALUATION = 8192
 _MOST_STEPS = 2_000_000
 
@@ -44,7 +45,8 @@ def _first_state(ppo: Any, seed: int) -> Any:
 
 def speed(job: Job) -> float:
     ppo = _make(job)
-    train, steps = _trainer(ppo, _STEPS_PER_CALL)
+    fewest = _ITERATIONS_PER_GPU_CALL * ppo.iteration_size if job.device == "cuda" else 0
+    train, steps = _trainer(ppo, max(_STEPS_PER_CALL, fewest))
     state = _first_state(ppo, job.seed)
 
     def iterate() -> int:
