@@ -27,7 +27,13 @@ BelowOne = Annotated[Real, Field(ge=0, lt=1)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        ser_json_inf_nan="constants",  # or an env's `limit=inf` would be stored as null
+        defer_build=True,
+    )
 
 
 def setting(default: T, description: str) -> T:

@@ -145,3 +145,10 @@ def test_init_from_starts_with_the_trained_policy(train):
         train(f"init_from={parent} policy.hidden=[3]")
     with pytest.raises(UsageError, match="another observation space"):
         train(f"init_from={parent} env=cartpole")
+
+
+def test_an_infinite_argument_reaches_the_env_and_the_stored_config(train):
+    run = train(f"{task('Echo')} +env.kwargs.max_steps=3 +env.kwargs.low=-inf +env.kwargs.high=inf")
+    assert run.config.env.kwargs["high"] == float("inf")
+    assert cli(f"resume {run} steps=640").status == 0
+    assert cli(f"report {run} --json").status == 0
