@@ -1,10 +1,13 @@
 """Puts an mjlab task behind the contract. Its tensors never leave the device."""
 
 import contextlib
+import dataclasses
+import gc
 import io
 import math
+import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -20,25 +23,30 @@ from rlrun.errors import UsageError
 from rlrun.frames import CRITIC, Frame, FrameLayout
 from rlrun.imports import import_object
 from rlrun.noise import Noise
+from rlrun.sim import mjlab_curriculum as curriculum
 from rlrun.sim.contract import Batch, Env, Spec, Transition
+from rlrun.sim.mujoco_log import log_to_console_only
 from rlrun.spaces import Space
 from rlrun.tensors import Buffers
 
 
 def describe_task(config: MjlabConfig) -> Spec:
-    device = "cuda:0" if torch.cuda.is_available() else "cpu"
-    with contextlib.closing(_make(config, 1, device)) as env:
+    # On the CPU, since it is not yet known which GPU this process may use, if any.
+    with contextlib.closing(_make(config, 1, "cpu")) as env:
         groups = env.single_observation_space.spaces
-        seen = {name: _as_gymnasium(space) for name, space in groups.items() if name != CRITIC}
-        if CRITIC in groups and not getattr(groups[CRITIC], "shape", None):
-            raise UsageError(f"The critic group of env.id={config.id} must concatenate its terms.")
+        for_actor, for_critic = _route_groups(config, list(groups))
+        seen = gymnasium.spaces.Dict({name: _as_gymnasium(groups[name]) for name in for_actor})
         actions = gymnasium.spaces.Box(-np.inf, np.inf, env.single_action_space.shape)
+        (action,) = Space.of(actions, "action").leaves
+        clip = registry.load_rl_cfg(_task_id(config)).clip_actions
         return Spec(
-            Space.of(gymnasium.spaces.Dict(seen), "observation"),
-            Space.of(actions, "action"),
+            Space.of(seen, "observation"),
+            Space((dataclasses.replace(action, clip=float(clip) if clip else None),), None),
             dt=env.step_dt,
             max_steps=env.max_episode_length,
-            critic_width=int(np.prod(groups[CRITIC].shape)) if CRITIC in groups else 0,
+            critic_width=sum(
+                gymnasium.spaces.flatdim(_as_gymnasium(groups[name])) for name in for_critic
+            ),
         )
 
 
@@ -50,26 +58,30 @@ class MjlabEnv(Env):
     def __init__(self, config: MjlabConfig, spec: Spec, batch: Batch) -> None:
         super().__init__()
         self.spec, self.batch = spec, batch
+        self._config = config
         self._frames = FrameLayout(spec.observations)
-        with torch.device("cpu"):  # mjlab names its devices itself
-            self._env = _make(config, batch.size, str(batch.device), batch.renders)
+        self._build()
+        _, self._for_critic = _route_groups(config, list(self._env.single_observation_space.spaces))
         blank = self._frames.blank(batch.size)
         if spec.critic_width:
             blank[CRITIC] = torch.zeros(batch.size, spec.critic_width)
         # Steps read fixed addresses, and mjlab reuses its own buffers within a step.
         self._frame, self._final = (dict(Buffers(blank).tensors) for _ in range(2))
         self._action = torch.zeros(batch.size, spec.actions.leaves[0].size)
-        # A guard, and not the actions' scale, so it is applied here and is no bound of the space.
-        self._action_limit = registry.load_rl_cfg(_task_id(config)).clip_actions or math.inf
+        # Policies clip their own actions, unless they were stored without the clip.
+        self._action_limit = spec.actions.leaves[0].clip or math.inf
         self._reward = torch.zeros(batch.size)
         self._terminated = torch.zeros(batch.size, dtype=torch.bool)
         self._truncated = torch.zeros_like(self._terminated)
         self._logged: dict[str, list[Any]] = defaultdict(lambda: [0.0, 0])
         self._random = _OwnRandomState(batch.device)
+        self._is_just_restored = False
+        self._lost_terms: list[str] = []
 
     def reset(self, noise: Noise) -> Frame:
-        with self._random.active(), contextlib.redirect_stdout(io.StringIO()):
+        with self._running(), contextlib.redirect_stdout(io.StringIO()):
             observations, _ = self._env.reset(seed=noise.env_seeds()[0] % 2**31)
+        self._is_used, self._is_just_restored = True, False
         self._write(self._frame, observations)
         return self._frame
 
@@ -77,7 +89,7 @@ class MjlabEnv(Env):
         self._action.copy_(command.clamp(-self._action_limit, self._action_limit))
 
     def simulate(self) -> None:
-        with self._random.active():
+        with self._running():
             observations, reward, terminated, timed_out, extras = self._env.step(
                 self._action.clone()
             )
@@ -97,14 +109,32 @@ class MjlabEnv(Env):
     def receive(self, noise: Noise) -> Transition:
         return Transition(self._frame, self._reward, self._terminated, self._truncated, self._final)
 
+    def renew(self) -> None:
+        """Any of a task's terms may remember earlier episodes, so only a new env is sure not to."""
+        if self._is_used:
+            self._env.close()
+            del self._env
+            gc.collect()  # its managers refer back to it, and it holds much of the device's memory
+            self._build()
+
     def lost_state(self) -> str | None:
+        terms = ", ".join(self._lost_terms)
+        if terms:
+            return (
+                f"mjlab cannot save its simulations, nor all that the curriculum ({terms}) may "
+                "have changed, which goes on from the step count and the numbers that were saved"
+            )
         return "mjlab cannot save its simulations" if self.batch.autoreset else None
 
-    def get_extra_state(self) -> int:
-        return int(self._env.common_step_counter)  # which mjlab's curricula follow
+    def get_extra_state(self) -> dict[str, Any]:
+        return curriculum.save(self._env)
 
-    def set_extra_state(self, state: int) -> None:
-        self._env.common_step_counter = state
+    def set_extra_state(self, state: dict[str, Any] | int) -> None:
+        if isinstance(state, int):  # as version 0.1 stored it
+            state = {"env/common_step_counter": state}
+        with self._random.active():
+            self._lost_terms = curriculum.restore(self._env, state)
+        self._is_just_restored = True
 
     def logs(self) -> dict[str, float]:
         means = {tag: float(total) / count for tag, (total, count) in self._logged.items()}
@@ -118,10 +148,27 @@ class MjlabEnv(Env):
     def close(self) -> None:
         self._env.close()
 
+    def _build(self) -> None:
+        batch = self.batch
+        self._env = _make(
+            self._config, batch.size, str(batch.device), batch.renders, batch.is_scored
+        )
+        self._is_used = False
+
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[None]:
+        """A score stays at the first stage, and a resume's reset ends no episode to judge."""
+        holds = self.batch.is_scored or self._is_just_restored
+        with (
+            self._random.active(),
+            curriculum.held(self._env) if holds else contextlib.nullcontext(),
+        ):
+            yield
+
     def _write(self, frame: Frame, observations: Any, rows: Tensor | slice = slice(None)) -> None:
         values = self._frames.encode(self._frames.space.split(observations))
         if self.spec.critic_width:
-            values[CRITIC] = observations[CRITIC].flatten(1)
+            values[CRITIC] = _flattened([observations[name] for name in self._for_critic])
         for key, value in values.items():
             frame[key][rows] = value[rows].to(frame[key].dtype)
 
@@ -133,13 +180,19 @@ class MjlabEnv(Env):
 
 
 class _OwnRandomState:
-    """mjlab draws from torch's global generators. Apart, evaluation cannot alter training."""
+    """mjlab seeds and draws from the global generators. Apart, evaluation cannot alter training."""
 
     def __init__(self, device: torch.device) -> None:
-        self._generators = [torch.default_generator]
+        generators = [torch.default_generator]
         if device.type == "cuda":
-            self._generators.append(torch.cuda.default_generators[device.index])
-        self._states = [generator.get_state() for generator in self._generators]
+            torch.cuda.init()  # which creates the GPUs' generators
+            generators.append(torch.cuda.default_generators[device.index])
+        self._accessors: list[tuple[Callable[[], Any], Callable[[Any], object]]] = [
+            (random.getstate, random.setstate),
+            (np.random.get_state, np.random.set_state),
+            *((generator.get_state, generator.set_state) for generator in generators),
+        ]
+        self._states = [get_state() for get_state, _ in self._accessors]
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -150,9 +203,9 @@ class _OwnRandomState:
             self._swap()
 
     def _swap(self) -> None:
-        for index, generator in enumerate(self._generators):
-            outside = generator.get_state()
-            generator.set_state(self._states[index])
+        for index, (get_state, set_state) in enumerate(self._accessors):
+            outside = get_state()
+            set_state(self._states[index])
             self._states[index] = outside
 
 
@@ -167,12 +220,46 @@ def _task_id(config: MjlabConfig) -> str:
     return task
 
 
-def _make(config: MjlabConfig, size: int, device: str, renders: bool = False) -> Any:
+def _make(
+    config: MjlabConfig, size: int, device: str, renders: bool = False, is_scored: bool = False
+) -> Any:
+    log_to_console_only()
     settings = registry.load_env_cfg(_task_id(config))
     settings.scene.num_envs, settings.auto_reset = size, False
     settings.seed = 0  # for what is drawn once, when the scene is built
-    with contextlib.redirect_stdout(io.StringIO()), _OwnRandomState(torch.device(device)).active():
-        return ManagerBasedRlEnv(settings, device, render_mode="rgb_array" if renders else None)
+    with (
+        torch.device("cpu"),  # mjlab names its devices itself
+        contextlib.redirect_stdout(io.StringIO()),
+        _OwnRandomState(torch.device(device)).active(),
+    ):
+        env = ManagerBasedRlEnv(settings, device, render_mode="rgb_array" if renders else None)
+        if is_scored:
+            curriculum.apply_present_stage(env)
+        return env
+
+
+def _route_groups(config: MjlabConfig, groups: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The observation groups for the actor, and those that the critic gets besides the actor's."""
+    routes = registry.load_rl_cfg(_task_id(config)).obs_groups
+    for_actor, for_critic = (list(routes.get(role, [role])) for role in ("actor", "critic"))
+    # mjlab's default names these two groups, whether or not the task has them.
+    if for_critic == ["critic"] and "critic" not in groups:
+        for_critic = []
+    if for_actor == ["actor"] and "actor" not in groups:
+        others = [name for name in groups if name not in for_critic]
+        for_actor = ["policy"] if "policy" in groups else others
+    if missing := [name for name in for_actor + for_critic if name not in groups]:
+        raise UsageError(
+            f"The obs_groups of env.id={config.id} name {', '.join(missing)}, "
+            f"but its observation groups are: {', '.join(groups)}."
+        )
+    return for_actor, [name for name in for_critic if name not in for_actor]
+
+
+def _flattened(groups: Sequence[Tensor | Mapping[str, Tensor]]) -> Tensor:
+    """One row per env. A group is a mapping if it does not concatenate its terms."""
+    terms = [group.values() if isinstance(group, Mapping) else [group] for group in groups]
+    return torch.cat([term.reshape(len(term), -1).float() for each in terms for term in each], 1)
 
 
 def _as_gymnasium(space: Any) -> gymnasium.Space[Any]:

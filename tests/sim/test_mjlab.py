@@ -1,28 +1,20 @@
 """Against the real mjlab, which needs an environment of its own: `make test-mjlab`."""
 
+import numpy as np
 import pytest
 import torch
 
-from harness import Driver, algorithm_of, assert_same_run, cli
+import rlrun
+from harness import Driver, algorithm_of, assert_same_run, cli, tiny_config
 
 pytest.importorskip("mjlab")
 
 BALANCE = "env=mjlab env.id=Mjlab-Cartpole-Balance"
-SHORT = "env=mjlab env.id=short_mjlab:Short"
-SHORT_TASK = """
-from mjlab.tasks import registry
-
-for name, finite in (("Short", False), ("Finite", True)):
-    env = registry.load_env_cfg("Mjlab-Cartpole-Balance")
-    env.episode_length_s = 5 * env.sim.mujoco.timestep * env.decimation - 1e-6
-    env.is_finite_horizon = finite
-    registry.register_mjlab_task(name, env, env, registry.load_rl_cfg("Mjlab-Cartpole-Balance"))
-"""
+SHORT = "env=mjlab env.id=mjlab_tasks:Short"
 
 
-@pytest.fixture(autouse=True)
-def short_tasks(tmp_path):
-    (tmp_path / "short_mjlab.py").write_text(SHORT_TASK)
+def variant(name):
+    return f"env=mjlab env.id=mjlab_tasks:{name}"
 
 
 def test_the_final_observation_is_the_one_from_before_the_reset():
@@ -38,7 +30,7 @@ def test_the_final_observation_is_the_one_from_before_the_reset():
 
 
 def test_a_finite_horizon_does_not_bootstrap():
-    with Driver("env=mjlab env.id=short_mjlab:Finite", size=1) as driver:
+    with Driver(variant("Finite"), size=1) as driver:
         driver.reset()
         assert [driver.step().terminated.item() for _ in range(5)] == [False] * 4 + [True]
 
@@ -66,3 +58,102 @@ def test_a_resume_restarts_the_episodes_and_says_so(train):
 
 def test_ars_and_latency_work_on_it(train):
     assert train(f"algo=ars {SHORT} latency.obs.lag=10..60ms steps=80").summary["steps"] == 80
+
+
+def test_groups_go_where_the_task_sends_them():
+    with Driver(variant("Routed"), size=2) as driver:
+        frame = driver.reset()
+        assert [leaf.name for leaf in driver.env.spec.observations.leaves] == ["actor", "shared"]
+    assert frame["vector"][0, 5:].tolist() == [3]
+    assert frame["critic"][0, 5:].tolist() == [7, 8] and driver.env.spec.critic_width == 7
+
+
+def test_a_route_to_no_group_is_refused():
+    assert "name teacher, but" in cli(f"check {variant('Misrouted')}").err
+
+
+def test_the_clip_goes_with_the_policy_and_does_not_scale_it(train):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    clipped, free = (
+        train(f"{variant(name)} steps=1 optim.lr=1e-12 policy.normalize_obs=false")
+        for name in ("Clipped", "Short")
+    )
+    assert cli(f"export {clipped}").status == 0
+    session = onnxruntime.InferenceSession(next(clipped.path.glob("*.onnx")))
+    rows = np.random.default_rng(0).normal(size=(40, 5)).astype(np.float32)
+    inputs = {"obs.actor": rows, "reset": np.ones(40, bool), "state": np.zeros((40, 1), np.float32)}
+    actions = {}
+    for run in (clipped, free):
+        policy = rlrun.load_policy(run)
+        actions[run.path] = np.array([policy({"actor": row}) for row in rows])
+    assert np.abs(actions[free.path]).max() > 2e-3
+    np.testing.assert_allclose(
+        actions[clipped.path], actions[free.path].clip(-1e-3, 1e-3), atol=1e-6
+    )
+    np.testing.assert_allclose(session.run(None, inputs)[0], actions[clipped.path], atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["Staged", "Promoted", "Ageing"])
+def test_every_evaluation_poses_the_same_problem(train, name):
+    run = train(f"{variant(name)} steps=192 eval.every=64 optim.lr=1e-12")
+    scores = [row["eval/return"] for row in run.metrics if "eval/return" in row]
+    assert len(scores) >= 3 and scores == scores[:1] * len(scores)
+
+
+def resumed(name, steps, change=lambda env: None, stored=lambda state: state):
+    with Driver(variant(name), size=3) as first, Driver(variant(name), size=3) as second:
+        first.reset()
+        for _ in range(steps):
+            first.step()
+        change(first.env._env)
+        second.env.set_extra_state(stored(first.env.get_extra_state()))
+        second.reset()
+        return first, second
+
+
+def test_a_resume_keeps_the_stage_of_a_curriculum():
+    first, second = resumed("Staged", steps=10)
+    assert first.step().reward.tolist() == second.step().reward.tolist() == [100] * 3
+    assert "curriculum" not in second.env.lost_state()
+
+
+def test_a_resume_keeps_the_numbers_of_a_users_term_and_names_it():
+    first, second = resumed("Promoted", steps=10)
+    assert first.step().reward.tolist() == second.step().reward.tolist() == [3] * 3
+    assert "curriculum (promotion)" in second.env.lost_state()
+
+
+def test_a_resume_keeps_the_terrain_levels():
+    def promote(env):
+        everyone = torch.ones(3, dtype=torch.bool)
+        env.scene.terrain.update_env_origins(torch.arange(3), everyone, ~everyone)
+
+    first, second = (driver.env._env.scene for driver in resumed("Rough", 1, promote))
+    assert second.terrain.terrain_levels.tolist() == [1] * 3
+    assert second.env_origins.equal(first.env_origins)
+
+
+def test_a_checkpoint_with_only_the_step_count_still_resumes():
+    _, second = resumed("Staged", 10, stored=lambda state: state["env/common_step_counter"])
+    assert second.step().reward.tolist() == [100] * 3
+
+
+def test_gpus_are_initialized_before_their_generators_are_read_and_not_probed(monkeypatch):
+    from rlrun.sim import mjlab_env
+
+    def init():
+        monkeypatch.setattr(torch.cuda, "default_generators", (None, torch.Generator()))
+
+    monkeypatch.setattr(torch.cuda, "default_generators", ())
+    monkeypatch.setattr(torch.cuda, "init", init)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert mjlab_env.describe_task(tiny_config(BALANCE).env).dt == 0.05
+    assert torch.cuda.default_generators == ()
+    with mjlab_env._OwnRandomState(torch.device("cuda", 1)).active():
+        torch.cuda.default_generators[1].manual_seed(5)
+    assert torch.cuda.default_generators[1].initial_seed() != 5
+
+
+@pytest.mark.gpu
+def test_it_trains_on_a_gpu(train):
+    assert train(f"{SHORT} device=cuda steps=128").summary["steps"] == 128
