@@ -114,8 +114,8 @@ def _is_scalable(model: Any, actuator: int) -> bool:
     if gain not in _GAIN_POWERS or bias not in _BIAS_POWERS or model.actuator_plugin[actuator] >= 0:
         return False
     if gain in ("PID", "DCMOTOR"):
-        inputs = getattr(model, "actuator_ctrlspec", None)  # which early DC motors lack
-        return inputs is not None and not inputs[actuator] & mujoco.mjtCtrlInput.mjINPUT_FF
+        inputs = getattr(mujoco, "mjtCtrlInput", None)  # before it, DC motors had other columns
+        return inputs is not None and not model.actuator_ctrlspec[actuator] & inputs.mjINPUT_FF
     return True
 
 
