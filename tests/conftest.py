@@ -8,13 +8,15 @@ from hypothesis import settings
 
 import rlrun
 from harness import SUPPORT, TINY
+from missing_extras import MissingExtras
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.pluginmanager.register(MissingExtras())
     # So that the processes that tests start can import the test environments too.
     os.environ["PYTHONPATH"] = str(SUPPORT)
 

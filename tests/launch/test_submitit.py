@@ -11,6 +11,7 @@ from harness import TINY, assert_same_run, finish, start, wait_until
 from rlrun.runs.folder import Run
 
 pytestmark = pytest.mark.slow
+pytest.importorskip("submitit")
 
 
 def first_job(sweep):

@@ -96,6 +96,7 @@ def ray_sweep(line):
 
 @pytest.mark.parametrize("stop", [kill_the_host, terminate_the_process])
 def test_no_run_is_lost_when_a_ray_worker_dies(train, stop):
+    pytest.importorskip("ray")
     settings = "steps=25600 checkpoint.every_seconds=0.2"
     with ray_sweep(f"{settings} seed=0,1,2") as (sweep, worker):
         running = wait_until(lambda: sweep.poll() is not None or runs_open_on(worker))
@@ -123,6 +124,7 @@ class Crashing(Clock):
 
 
 def test_a_job_that_always_kills_its_ray_worker_does_not_end_the_others():
+    pytest.importorskip("ray")
     Path("crashing.py").write_text(CRASHING)
     with ray_sweep("env=task env.target=crashing:Crashing +env.kwargs.crashes=1,0") as (sweep, _):
         result = finish(sweep)

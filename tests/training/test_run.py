@@ -23,7 +23,9 @@ def test_the_folder_holds_what_the_manual_says(train):
     run = train("eval.every=128")
     assert yaml.safe_load((run.path / "config.yaml").read_text())["policy"]["action_history"] == 0
     meta = json.loads((run.path / "meta.json").read_text())
-    assert len(meta["git_commit"]) == 40 and meta["versions"]["torch"] == torch.__version__
+    assert len(meta["git_commit"]) == 40
+    # A CUDA build's metadata lacks the +cu130 of its __version__.
+    assert meta["versions"]["torch"].split("+")[0] == torch.__version__.split("+")[0]
     assert meta["command"] and meta["hardware"]["cpu"]
     summary = run.summary
     assert (summary["status"], summary["steps"], summary["engine"]) == ("finished", 320, "eager")
