@@ -5,7 +5,8 @@ EXTRAS := box2d,mujoco,video,export,plot,tune,ray,slurm,dev
 PIP := -m pip install --quiet
 SOURCES := pyproject.toml constraints.txt
 
-.PHONY: train install test test-slow test-gpu test-mjlab test-wheel lint format acceptance kill-test scores bench
+.PHONY: train install test test-slow test-gpu test-mjlab test-peers test-versions test-wheel
+.PHONY: lint format acceptance kill-test scores bench
 
 train: .venv/.core
 	$(BIN)/rlrun train $(ARGS)
@@ -18,12 +19,20 @@ test: install
 test-slow: install
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m slow $(ARGS)
 
+# Only the files that have such tests are collected, so that no other file's imports matter.
 test-gpu: install
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no CUDA device'"
-	$(BIN)/pytest -q -m gpu $(ARGS)
+	$(BIN)/pytest -q -m gpu $$(grep -rl --include='test_*.py' 'mark\.gpu' tests) $(ARGS)
 
 test-mjlab: .venv-mjlab/.installed
-	.venv-mjlab/bin/pytest -q tests/sim/test_mjlab.py $(ARGS)
+	.venv-mjlab/bin/python -c "import mjlab.tasks"  # or the tests would all skip
+	.venv-mjlab/bin/pytest -q -m "" tests/sim/test_mjlab.py $(ARGS)
+
+test-peers: install .venv-peers/.installed
+	$(BIN)/python -m scripts.smoke_peers
+
+test-versions: install
+	$(BIN)/python -m scripts.version_range $(ARGS)
 
 test-wheel: install
 	$(BIN)/python -m scripts.smoke_install
@@ -61,7 +70,8 @@ bench: install .venv-peers/.installed
 # mjlab pins an older MuJoCo than the batched tasks need, so it lives apart.
 .venv-mjlab/.installed: $(SOURCES)
 	$(PYTHON) -m venv .venv-mjlab
-	.venv-mjlab/bin/python $(PIP) "$$(grep '^torch==' constraints.txt)" -e ".[mjlab]" pytest hypothesis
+	grep -v '^mujoco==' constraints.txt > .venv-mjlab/constraints.txt
+	.venv-mjlab/bin/python $(PIP) -c .venv-mjlab/constraints.txt -e ".[mjlab,export]" pytest hypothesis
 	touch $@
 
 .venv-peers/.installed: scripts/peers/requirements.txt
