@@ -16,9 +16,8 @@ from rlrun.sim.mujoco_log import quiet_about_own_models as quiet_about_own_model
 if TYPE_CHECKING:
     from rlrun.sim.physics import ScalableModel
 
-# The names of MuJoCo's functions that simulate, and of an env's methods such as `_get_obs`.
+# The names of MuJoCo's functions that compute from masses, friction or actuators.
 _SIMULATES = re.compile(r"mj_(step|forward|inverse|fwd|rne|crb|comPos|subtreeVel|sensor)")
-_OBSERVES = re.compile(r"(^|_)obs(erv|_|$)")
 
 
 def physical_parameters(env: gymnasium.Env[Any, Any]) -> tuple[str, ...]:
@@ -98,9 +97,22 @@ def _physical_calls(env: Any) -> Iterator[tuple[dict[str, Any], str, Callable[..
         for name, value in namespace.items():
             if _SIMULATES.match(name):
                 yield namespace, name, value
-    for name, _ in inspect.getmembers(type(env), inspect.isfunction):
-        if _OBSERVES.search(name):
-            yield vars(env), name, getattr(env, name)
+    for name in _methods_of_a_step(type(env)):
+        yield vars(env), name, getattr(env, name)
+
+
+def _methods_of_a_step(env_class: type) -> set[str]:
+    """`step` and the methods that it calls, such as `_get_obs`, which may read the model."""
+    found, waiting = set(), ["step"]
+    while waiting:
+        name = waiting.pop()
+        versions = [vars(base).get(name) for base in env_class.__mro__]
+        functions = [function for function in versions if inspect.isfunction(function)]
+        if functions and name not in found and name != "reset":
+            found.add(name)
+            for function in functions:
+                waiting += inspect.unwrap(function).__code__.co_names
+    return found
 
 
 @contextlib.contextmanager

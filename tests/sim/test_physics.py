@@ -49,13 +49,13 @@ class Rig(gymnasium.Env):
         mujoco.mj_resetData(self.model, self.data)
         self.data.ctrl[:] = 1
         mj_forward(self.model, self.data)
-        return self._observation(), {}
+        return self._look(), {}
 
     def step(self, action):
         mujoco.mj_step(self.model, self.data)
-        return self._observation(), self.data.qpos[0] * action[0], False, False, {}
+        return self._look(), self.data.qpos[0] * action[0], False, False, {}
 
-    def _observation(self):
+    def _look(self):
         return np.array([self.data.qacc[0], self.model.body_mass[1]])
 
 
@@ -280,7 +280,7 @@ def test_factors_go_on_top_of_an_envs_own_values_from_the_first_observation(kind
         first, _ = physics.reset(seed)
         expected = pytest.approx([0.25 * 12 / (2 * env.own_mass), 2 * env.own_mass])
         assert first == expected and env.step([0])[0] == expected
-    assert mujoco.mj_forward is mj_forward and "_observation" not in vars(env)
+    assert mujoco.mj_forward is mj_forward and "_look" not in vars(env)
 
 
 def test_what_an_env_sets_during_an_episode_is_its_own_value_in_the_next():
