@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 import numpy as np
 
-from rlrun.sim.mujoco_log import quiet_about_own_models as quiet_about_own_models
-
 if TYPE_CHECKING:
     from rlrun.sim.physics import ScalableModel
 
@@ -95,7 +93,7 @@ def _physical_calls(env: Any) -> Iterator[tuple[dict[str, Any], str, Callable[..
     modules = {"mujoco", *(base.__module__ for base in type(env).__mro__)}
     for namespace in (vars(sys.modules[module]) for module in modules & sys.modules.keys()):
         for name, value in namespace.items():
-            if _SIMULATES.match(name):
+            if _SIMULATES.match(name) and callable(value):
                 yield namespace, name, value
     for name in _methods_of_a_step(type(env)):
         yield vars(env), name, getattr(env, name)
