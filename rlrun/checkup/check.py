@@ -13,7 +13,7 @@ from rlrun.checkup.survey import Survey
 from rlrun.commands import CommandLayout
 from rlrun.config.env import GymConfig, MjlabConfig, TaskConfig
 from rlrun.config.schema import Config
-from rlrun.engine import NotRecordable, configure_cpu, record
+from rlrun.engine import configure_cpu
 from rlrun.errors import RunError
 from rlrun.frames import FrameLayout
 from rlrun.noise import Noise
@@ -69,11 +69,8 @@ def check_env(config: Config) -> Checkup:
     size = 256 if isinstance(config.env, TaskConfig) else 8
     batch = Batch(size, resources.device(name), cores=resources.cores)
     result = Checkup(simulator.spec, size, problems=review.refusals, warnings=review.notes)
-    if simulator.trial_step:
-        try:
-            record(simulator.trial_step)
-        except NotRecordable as error:
-            result.warnings.append(f"The task cannot be compiled: {error}.")
+    if error := simulator.why_not_recordable():
+        result.warnings.append(f"The task cannot be compiled: {error}.")
     with configure_cpu(1), torch.no_grad():
         try:
             first = _Trial(config, simulator, batch).survey(result)
@@ -156,7 +153,7 @@ class _Trial:
             result.problems.append(str(error))
         if not self._config.latency.obs.noise:  # which takes values outside the space by design
             result.warnings += survey.outside.values()
-        _judge(result, self._config)
+        _judge(result)
         return seen
 
     def _sequel(self, steps_before: int) -> tuple[int, ...]:
@@ -180,12 +177,12 @@ def _fingerprint(step: Transition) -> int:
     return hash(tuple(part.cpu().numpy().tobytes() for part in (*step.frame.values(), step.reward)))
 
 
-def _judge(result: Checkup, config: Config) -> None:
+def _judge(result: Checkup) -> None:
     reward = result.scales["reward"]
     if not result.episodes:
         advice = (
-            f" ARS and evaluation will end episodes at episode_cap={config.episode_cap}, and "
-            "PPO will log no returns. Give the environment a time limit."
+            " Evaluation will have to cut its episodes, and training may log no returns. Give the "
+            "environment a time limit."
         )
         seen = f"No episode ended within {result.steps // result.envs:,} steps."
         result.warnings.append(seen if result.spec.max_steps else seen + advice)

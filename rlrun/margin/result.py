@@ -3,7 +3,7 @@
 import itertools
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError, computed_field
+from pydantic import BaseModel, computed_field
 
 FILE = "margin.json"
 KEPT = 0.9
@@ -84,7 +84,7 @@ class Margin(BaseModel):
 def read_margin(folder: Path, step: int | None) -> Margin | None:
     """The margin that was measured for the policy of this step, if there is a sound one."""
     try:
-        margin = Margin.model_validate_json((folder / FILE).read_bytes())
-    except (OSError, ValidationError):
+        margin = Margin.model_validate_json((folder / FILE).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError):
         return None
     return margin if margin.step == step else None

@@ -18,6 +18,8 @@ def seed_generators(names: Collection[str], seed: int) -> None:
     if "torch" in names and (torch := sys.modules.get("torch")):
         # From NumPy's seed, its Mersenne Twister would give NumPy's bits.
         torch.default_generator.manual_seed(~seed % 2**32)
+        if "cuda" in names and torch.cuda.is_initialized():
+            torch.cuda.manual_seed_all(seed)
 
 
 @contextlib.contextmanager

@@ -46,9 +46,15 @@ class SharedVariables:
                 variable.set(value)
         return previous
 
+    def find(self, label: str) -> Variable | None:
+        return next((variable for variable in self._variables if variable.label == label), None)
+
+    def changed(self) -> list[Variable]:
+        return [variable for variable, _ in self._changed()]
+
     def changes(self) -> dict[str, int | None]:
         """The fingerprints of those that no longer have their first value."""
-        return {variable.label: fingerprint(variable.get()) for variable, _ in self._changed()}
+        return {variable.label: fingerprint(variable.get()) for variable in self.changed()}
 
     @contextlib.contextmanager
     def set_aside(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """Opens whichever kind of simulator a config names."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 
 from rlrun.config.env import EnvConfig, GymConfig, MujocoConfig, TaskConfig
+from rlrun.engine import NotRecordable, record
 from rlrun.imports import require
 from rlrun.sim.contract import Batch, Env, Review, Spec
 
@@ -20,7 +22,7 @@ _TRIAL_BATCH = 7
 class Simulator(NamedTuple):
     spec: Spec
     make: Callable[[Batch], Env]
-    trial_step: Callable[[], object] | None = None  # of a small batch, if it is a torch task
+    why_not_recordable: Callable[[], NotRecordable | None] = lambda: None  # if it is a torch task
     review: Callable[[], Review] = Review  # of what a score is made with
 
 
@@ -41,16 +43,33 @@ def open_simulator(config: EnvConfig) -> Simulator:
 
 def _open_task(config: TaskConfig) -> Simulator:
     from rlrun.noise import Noise
+    from rlrun.sim.reach import Reach
+    from rlrun.sim.shared_variables import SharedVariables
     from rlrun.sim.task_env import TaskEnv, load_task
+    from rlrun.sim.task_parameters import effective_parameters
+
+    make_task, cpu = functools.partial(load_task, config), torch.device("cpu")
+    task = make_task()
+    shared = SharedVariables(Reach([task]).variables)
 
     def make(batch: Batch) -> Env:
-        return TaskEnv(load_task(config), batch, config.dt)
+        return TaskEnv(make_task, shared, batch, config.dt)
 
-    trial = make(Batch(_TRIAL_BATCH, torch.device("cpu")))
-    noise = Noise(_TRIAL_BATCH, 1, torch.device("cpu"))
-    step = torch.no_grad()(functools.partial(trial.receive, noise))
-    step()  # checks the shapes of what the task returns
-    return Simulator(trial.spec, make, step)
+    trial = make(Batch(_TRIAL_BATCH, cpu))
+    with shared.set_aside(), torch.no_grad():
+        noise = Noise(_TRIAL_BATCH, 1, cpu)
+        trial.receive(noise)  # checks the shapes of what the task returns
+        spec = dataclasses.replace(trial.spec, parameters=effective_parameters(task))
+
+    def why_not_recordable() -> NotRecordable | None:
+        try:
+            with shared.set_aside(), torch.no_grad():
+                record(functools.partial(trial.receive, noise))
+        except NotRecordable as error:
+            return error
+        return None
+
+    return Simulator(spec, make, why_not_recordable)
 
 
 def _open_gym(config: GymConfig) -> Simulator:

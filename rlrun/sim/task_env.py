@@ -2,7 +2,7 @@
 
 import contextlib
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,21 @@ from rlrun.errors import UsageError
 from rlrun.frames import CRITIC, Frame, FrameLayout
 from rlrun.imports import import_object
 from rlrun.noise import Noise
+from rlrun.seeds import Stream, derive_seed
 from rlrun.sim.contract import Batch, Env, Spec, Transition
+from rlrun.sim.generators import ALL_GENERATORS, preserving_generators, seed_generators
+from rlrun.sim.shared_variables import SharedVariables
 from rlrun.sim.task import Random, State, Task
+from rlrun.sim.task_attributes import TaskAttributes, restore_value, saved_value
 from rlrun.spaces import Space
 from rlrun.tensors import Buffers, select_rows
 
 # The env's own entries in a task's state.
 _AGE = "<age>"
 _PARAMETER = "<parameter>"
+
+_GENERATORS = ALL_GENERATORS | {"cuda"}
+_ATTRIBUTES = "attributes"  # in the state dict of a task that has changed any
 
 
 def load_task(config: TaskConfig) -> Task:
@@ -37,7 +44,10 @@ def load_task(config: TaskConfig) -> Task:
         missing = ", ".join(sorted(task_class.__abstractmethods__))
         raise UsageError(f"env.target={config.target} must define {missing}.")
     try:
-        task = task_class(**config.kwargs)
+        # What it draws for itself, such as a terrain, must be the same in every copy.
+        with preserving_generators():
+            seed_generators(_GENERATORS, 0)
+            task = task_class(**config.kwargs)
     except (TypeError, ValueError) as error:
         raise UsageError(
             f"env.kwargs={config.kwargs} do not suit {config.target}: {error}"
@@ -49,10 +59,20 @@ def load_task(config: TaskConfig) -> Task:
 
 
 class TaskEnv(Env):
-    def __init__(self, task: Task, batch: Batch, dt: float | None = None) -> None:
+    """`shared` is what the task's code keeps on its class or module."""
+
+    def __init__(
+        self, make_task: Callable[[], Task], shared: SharedVariables, batch: Batch, dt: float | None
+    ) -> None:
         super().__init__()
         self.batch = batch
-        self._task = task
+        self._make_task, self._shared = make_task, shared
+        self._task = task = make_task()
+        vars(task).update({name: getattr(task, name) for name in batch.factors})
+        self._attributes = TaskAttributes(task)
+        self._own_shared_values = shared.first_values() if batch.is_scored else []
+        self._seeded_stream: Stream | None = None
+        self._unrestored: list[str] = []
         self._frames = FrameLayout(Space.of(task.observation_space, "observation"))
         self._commands = CommandLayout(Space.of(task.action_space, "action"))
         self._command = torch.zeros(batch.size, self._commands.width)
@@ -69,10 +89,11 @@ class TaskEnv(Env):
             dt=dt or task.dt,
             max_steps=task.max_steps,
             critic_width=0 if critic is None else critic.shape[1],
-            parameters=tuple(task.physical_parameters),
         )
+        self.renew()  # the calls above were only to learn its shapes
 
     def reset(self, noise: Noise) -> Frame:
+        self._seed_generators(noise)
         state = self._start(noise)
         self.state.assign(state)
         return self._observe(state)
@@ -81,6 +102,7 @@ class TaskEnv(Env):
         self._command.copy_(command)
 
     def receive(self, noise: Noise) -> Transition:
+        self._seed_generators(noise)
         # Copies, so that a task that writes in place, or returns what it was given, is safe.
         before = {key: value.clone() for key, value in self.state.tensors.items()}
         after, reward, terminated = self._step(before, noise)
@@ -99,9 +121,44 @@ class TaskEnv(Env):
         self.state.assign(after)
         return Transition(frame, reward, terminated, truncated, final_frame)
 
+    def renew(self) -> None:
+        if self._attributes.changed():
+            with torch.device(self.batch.device), self._shared.set_aside():
+                self._attributes.take_from(self._make_task())
+        if self.batch.is_scored:
+            self._own_shared_values = self._shared.first_values()
+        else:
+            self._shared.begin_training()
+
+    def unrestored(self) -> list[str]:
+        return self._unrestored
+
+    def close(self) -> None:
+        if not self.batch.is_scored:
+            self._shared.end_training()
+
     def render(self) -> np.ndarray | None:
         first = {key: value[0].tolist() for key, value in _own(self.state.tensors).items()}
         return self._task.render(first)
+
+    def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
+        if changed := [*self._attributes.changed(), *self._shared.changed()]:
+            state[prefix + _ATTRIBUTES] = {each.label: saved_value(each) for each in changed}
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        for label, text in state.pop(prefix + _ATTRIBUTES, {}).items():
+            variable = self._attributes.find(label) or self._shared.find(label)
+            if variable and text is not None:
+                restore_value(variable, text)
+            else:
+                self._unrestored.append(label)
+        super()._load_from_state_dict(state, prefix, *rest)
+
+    def _seed_generators(self, noise: Noise) -> None:
+        """A task that draws from a global generator runs eagerly, and should repeat even so."""
+        if noise.stream != self._seeded_stream:
+            self._seeded_stream = noise.stream
+            seed_generators(_GENERATORS, derive_seed(*noise.stream, "global"))
 
     def _widest_start(self, noise: Noise) -> State:
         """A first state, in types that can hold whatever `step` makes of it."""
@@ -174,11 +231,14 @@ class TaskEnv(Env):
         variables = vars(self._task)
         nominal = {name: getattr(self._task, name) for name in self._ranges}
         variables.update({name: state[_PARAMETER + name] for name in nominal})
+        outer = self._shared.exchange(self._own_shared_values) if self._own_shared_values else []
         try:
             with exact_arithmetic():
                 yield self._task
         finally:
             variables.update(nominal)
+            if outer:
+                self._own_shared_values = self._shared.exchange(outer)
 
     def _check(self, value: Any, method: str, what: str, rest: tuple[int, ...] | None) -> None:
         """A wrong shape would often broadcast, and train on nonsense without a word."""

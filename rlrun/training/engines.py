@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rlrun.algos.contract import Algorithm, Workload
+from rlrun.config.env import TaskConfig
 from rlrun.config.latency import LatencyConfig
 from rlrun.config.schema import Config
 from rlrun.config.section import AUTO
@@ -15,7 +16,6 @@ from rlrun.engine import (
     NotRepeatable,
     compile_steps,
     compiler_identity,
-    record,
 )
 from rlrun.errors import RunError, UsageError
 from rlrun.policy import Policy
@@ -29,7 +29,7 @@ EAGER = {"compile": False, "backend": AUTO}
 _SAVED_PER_OPERATOR = 4.5e-6
 _SAVED_PER_ACTIVATION = 1e-9
 _COST_PER_OPERATOR = 0.012
-_LATENCY_OPERATORS = 100
+_LATENCY_OPERATORS = _TASK_OPERATORS = 100
 # On an H100, fusing took about half a minute, and at least halved the time of plain graphs.
 _GPU_SECONDS_WORTH_FUSING = 70
 
@@ -46,12 +46,11 @@ def choose_engine(
 ) -> dict[str, Any]:
     """The values of `compile` and `backend` to begin with."""
     insists, backends = config.compile is True, _backends(config)
-    try:
-        operators = len(record(simulator.trial_step).program.calls) if simulator.trial_step else 0
-    except NotRecordable as error:
-        problem = f"The task cannot be compiled, and may not repeat or resume exactly: {error}."
+    if error := simulator.why_not_recordable():
+        doubt = ", and may not repeat or resume exactly" * isinstance(error, NotRepeatable)
+        problem = f"The task cannot be compiled{doubt}: {error}."
         if insists and not isinstance(error, NotRepeatable):
-            raise UsageError(f"{problem} {_WITHOUT_COMPILING}") from None
+            raise UsageError(f"{problem} {_WITHOUT_COMPILING}")
         note(f"{problem} {_TRAINS_EAGERLY}")
         return EAGER
     if config.compile is False:
@@ -62,7 +61,7 @@ def choose_engine(
         backend = backends[0]
     elif config.device != "cpu":
         backend = "fused" if gpu_seconds(workload) > _GPU_SECONDS_WORTH_FUSING else "graph"
-    elif _pays(config, policy, workload, operators):
+    elif _pays(config, policy, workload, _TASK_OPERATORS * isinstance(config.env, TaskConfig)):
         backend = "native"
     else:
         return EAGER

@@ -149,6 +149,8 @@ class _Job:
             stack.callback(evaluator.close)
         has_time_limit = plan.simulator.spec.max_steps is not None
         scoring = Scoring(config, algorithm.policy, progress, team, evaluator, has_time_limit)
+        if start and start.checkpoint["format_version"] == 1:
+            scoring.score_best_again()
         loop = Loop(config, algorithm, fast_steps, progress, team, scoring, None, reporter)
         stack.enter_context(stop.listening())
         if not team.leads:

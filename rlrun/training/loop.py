@@ -18,14 +18,16 @@ from rlrun.engine import CompileError, FastSteps, is_asynchronous
 from rlrun.errors import RunError, Stopped
 from rlrun.reporter import Reporter, Status
 from rlrun.runs.checkpoints import Checkpoint
-from rlrun.signals import StopRequest
+from rlrun.signals import StopRequest, rescuing
 from rlrun.team import Team
 from rlrun.training.progress import Progress
 from rlrun.training.recorder import Recorder
 from rlrun.training.scoring import Scoring
 
-# A copy of the state is kept in memory this often, to be saved if an iteration cannot finish.
-_SNAPSHOT_SECONDS = 1.0
+# A copy of the state is kept in memory, to be saved if an iteration cannot finish. It is made as
+# often as this share of the time allows, and in any case once a second.
+_SNAPSHOT_SHARE = 0.003
+_MOST_SNAPSHOT_SECONDS = 1.0
 
 
 class _Queued(NamedTuple):
@@ -54,19 +56,24 @@ class Loop:
         """Train to the end. However else it ends, the last sound state is saved first."""
         self._clock_zero = time.perf_counter() - self.progress.seconds
         self._snapshot_time = self._save_time = time.perf_counter()
+        self._seconds_between_snapshots = 0.0
         self._unsaved: Checkpoint | None = None
         self._queue: deque[_Queued] = deque()
         self.algorithm.catch_up(self.progress.steps, self.scoring.training_cap)
         try:
-            while not is_complete(self.config, self.progress):
-                self._launch(stop)
-                self._read_results(stop, leave=self._may_stay_queued())
-                self._keep_state(stop)
+            with rescuing(self._save_snapshot):
+                while not is_complete(self.config, self.progress):
+                    self._launch(stop)
+                    self._read_results(stop, leave=self._may_stay_queued())
+                    self._keep_state(stop)
         except BaseException:
-            if self.recorder and self._unsaved:
-                with contextlib.suppress(RunError):  # the first failure is the one to report
-                    self.recorder.save(self._unsaved)
+            self._save_snapshot()
             raise
+
+    def _save_snapshot(self) -> None:
+        if self.recorder and self._unsaved:
+            with contextlib.suppress(RunError):  # the first failure is the one to report
+                self.recorder.save(self._unsaved)
 
     def _launch(self, stop: StopRequest) -> None:
         if not self._queue:
@@ -137,7 +144,7 @@ class Loop:
         wishes = (
             stop.signal_number,
             now - self._save_time >= self.config.checkpoint.every_seconds,
-            now - self._snapshot_time >= _SNAPSHOT_SECONDS,
+            now - self._snapshot_time >= self._seconds_between_snapshots,
             disagreement is not None,
         )
         # Ranks have their own clocks and signals, but must act together.
@@ -149,7 +156,11 @@ class Loop:
         saves = signal_number or wants_save or is_done
         if saves or wants_snapshot:
             self._read_results(stop, leave=0)
-            self._unsaved, self._snapshot_time = self._snapshot(), now
+            started = time.perf_counter()
+            self._unsaved, self._snapshot_time = self._snapshot(), time.perf_counter()
+            self._seconds_between_snapshots = min(
+                _MOST_SNAPSHOT_SECONDS, (self._snapshot_time - started) / _SNAPSHOT_SHARE
+            )
         if saves and self._unsaved:
             if self.recorder:
                 self.recorder.save(self._unsaved)

@@ -59,6 +59,16 @@ class Scoring:
             "time/evaluate": time.perf_counter() - started,
         }
 
+    def score_best_again(self) -> None:
+        """For a run of format 1, whose scores may be in a wrapper's reward or at another level."""
+        best, present = self.progress.best, self.policy.stored()
+        if best:
+            self.policy.load_stored(best["policy"])
+            score = self.team.leaders(self._score("selection") if self.evaluator else None)
+            assert score
+            self.progress.best = best | {"eval_return": score.mean}
+            self.policy.load_stored(present)
+
     def score_best(self) -> Score:
         """On fresh episodes, under the config that is stored with it. Training must be over."""
         assert self.progress.best and self.evaluator  # the last iteration is always evaluated

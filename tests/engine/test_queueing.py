@@ -26,6 +26,12 @@ def queueing():
         yield
 
 
+def snapshot_every(seconds, monkeypatch):
+    """After the one that follows the first iteration."""
+    monkeypatch.setattr("rlrun.training.loop._SNAPSHOT_SHARE", 1e-30)
+    monkeypatch.setattr("rlrun.training.loop._MOST_SNAPSHOT_SECONDS", seconds)
+
+
 class Operators(OperatorMode):
     def __init__(self, events):
         super().__init__()
@@ -78,10 +84,10 @@ def test_the_next_iteration_is_queued_before_this_one_is_read(train, monkeypatch
     events, iterate, wait = [], PpoTrainer.iterate, Readback.wait
     monkeypatch.setattr(PpoTrainer, "iterate", lambda *a: events.append(a[1]) or iterate(*a))
     monkeypatch.setattr(Readback, "wait", lambda self: events.append("read") or wait(self))
-    monkeypatch.setattr("rlrun.training.loop._SNAPSHOT_SECONDS", 1e9)
+    snapshot_every(1e9, monkeypatch)
     with queueing():
         train("env=pendulum eval.every=192")
-    assert events == [0, 1, "read", 2, "read", "read", 3, 4, "read", "read"]
+    assert events == [0, "read", 1, 2, "read", "read", 3, 4, "read", "read"]
 
 
 @pytest.mark.parametrize(
@@ -105,11 +111,11 @@ def test_reading_late_changes_no_result(train, overrides):
 def test_a_nan_that_is_read_late_is_still_named_and_never_saved(
     train, monkeypatch, algo, snapshot_seconds
 ):
-    monkeypatch.setattr("rlrun.training.loop._SNAPSHOT_SECONDS", snapshot_seconds)
+    snapshot_every(snapshot_seconds, monkeypatch)
     with queueing(), pytest.raises(RunError, match=r"Env 3 returned nan .* at step 100 "):
         train(f"algo={algo} {task('Breaks')} steps=99999", "run")
-    if algo == "ppo" and not snapshot_seconds:
-        assert Run(Path("run")).summary["steps"] == 4 * 96
+    if algo == "ppo":
+        assert Run(Path("run")).summary["steps"] == (64 if snapshot_seconds else 4 * 96)
         assert all(tensor.isfinite().all() for tensor in weights_of("run").values())
     else:
         assert not list(Path("run").glob("checkpoints/*.pt"))

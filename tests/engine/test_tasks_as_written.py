@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import Driver, algorithm_of, cli, metrics_without_clocks
+from harness import Driver, algorithm_of, assert_same_run, cli, metrics_without_clocks
+from interruptions import train_with_a_stop
 from rlrun.engine import NotRepeatable, compile_steps, record
 from rlrun.errors import RunError, UsageError
 from rlrun.runs.folder import Run
@@ -16,9 +17,9 @@ def impure(name, **kwargs):
 
 
 def record_a_step(overrides):
-    driver = Driver(overrides, size=3)
-    driver.reset()
-    return record(lambda: driver.env.receive(driver.noise))
+    with Driver(overrides, size=3) as driver:
+        driver.reset()
+        return record(lambda: driver.env.receive(driver.noise))
 
 
 @pytest.mark.parametrize(
@@ -59,6 +60,46 @@ def test_a_curriculum_runs_as_written_even_if_compiling_was_asked_for(train, cap
     assert "changes Keeps.calls" in capsys.readouterr().out and run.summary["engine"] == "eager"
     assert (run.metrics[0]["train/return"], run.metrics[-1]["train/return"]) == (5, 10)
     assert metrics_without_clocks(run) == metrics_without_clocks(train(settings))
+
+
+@pytest.mark.parametrize(
+    "where", ["attribute", "list", "object", "array", "tensor", "class", "global"]
+)
+@pytest.mark.parametrize("more", ["", "+randomize.pay=1..1"], ids=["plain", "randomized"])
+def test_what_a_task_keeps_is_resumed_and_is_apart_from_every_score(train, where, more):
+    settings = f"{impure('Keeps', where=where, after=40)} {more} eval.every=64"
+    run = train(settings)
+    assert [row["eval/return"] for row in run.metrics] == [5] * 5
+    # The 40th step is the last of each env's eighth episode.
+    assert [row["train/return"] for row in run.metrics] == pytest.approx([5, 5, 7, 10, 10])
+    stopped = train_with_a_stop(settings, after=2)
+    assert "lost" not in cli(f"resume {stopped}").out
+    assert_same_run(run, stopped)
+
+
+def test_what_a_checkpoint_cannot_hold_is_named():
+    stopped = train_with_a_stop(impure("Keeps", where="iterator"), after=2)
+    assert "lost Keeps.ticks" in cli(f"resume {stopped}").out
+
+
+@pytest.mark.parametrize("source", ["numpy", "python", "torch", "own_numpy", "own_python"])
+def test_a_task_that_draws_its_own_numbers_still_repeats_and_resumes(train, source):
+    settings = impure("Rarely", source=source, chance=0.3)
+    run, stopped = train(f"{settings} eval.every=64"), train_with_a_stop(settings, after=2)
+    assert cli(f"resume {stopped}").status == 0
+    returns = [[row["train/return"] for row in each.metrics] for each in (run, stopped)]
+    assert returns[0] == returns[1] and len(set(returns[0])) > 1
+    assert len({row["eval/return"] for row in run.metrics}) == 1
+
+
+def test_what_a_task_draws_when_it_is_made_is_the_same_in_every_copy(train):
+    run = train(impure("Terrain"))
+    assert run.summary["return_mean"] == pytest.approx(run.metrics[-1]["train/return"])
+
+
+def test_a_parameter_that_the_task_never_reads_is_not_offered(train):
+    with pytest.raises(UsageError, match=r"randomize.unread is not .* which has: pay\."):
+        train(f"{impure('Keeps', where='tensor')} +randomize.unread=1..2")
 
 
 @pytest.mark.parametrize(

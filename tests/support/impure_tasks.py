@@ -34,7 +34,8 @@ class Stage:
 class Keeps(Clock):
     """Pays 1, and 2 once something that it keeps in the way `where` has counted to `after`."""
 
-    shared = 0
+    shared, unread = 0, 1.0
+    physical_parameters = ("pay", "unread")
 
     def __init__(self, where, after=50):
         super().__init__()
@@ -44,8 +45,8 @@ class Keeps(Clock):
         self.ticks, self.advance = itertools.count(1), _counter()
 
     def step(self, state, action, random):
-        state, reward, ended = super().step(state, action, random)
-        return state, reward + (self.count() >= self.after), ended
+        t = state["t"] + 1
+        return {"t": t}, 0 * t + self.pay + (self.count() >= self.after), t < 0
 
     def count(self):
         global TALLY
@@ -91,6 +92,7 @@ class Rarely(Clock):
         draw = {
             "numpy": np.random.rand,
             "python": python_random.random,
+            "torch": lambda: float(torch.rand(())),
             "own_numpy": self.numpy.random,
             "own_python": self.python.random,
             "new_numpy": lambda: np.random.default_rng().random(),
@@ -99,6 +101,11 @@ class Rarely(Clock):
             "file": lambda: 1 - Path("push").exists(),
         }[self.source]()
         return state, reward - (9 if draw < self.chance else 0), ended
+
+
+class Terrain(Clock):
+    def __init__(self):
+        super().__init__(pay=float(torch.rand(())) + np.random.rand() + python_random.random())
 
 
 class Overruns(Clock):
