@@ -30,7 +30,6 @@ _AGE = "<age>"
 _PARAMETER = "<parameter>"
 
 _GENERATORS = ALL_GENERATORS | {"cuda"}
-_ATTRIBUTES = "attributes"  # in the state dict of a task that has changed any
 
 
 def load_task(config: TaskConfig) -> Task:
@@ -142,17 +141,22 @@ class TaskEnv(Env):
         return self._task.render(first)
 
     def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
-        if changed := [*self._attributes.changed(), *self._shared.changed()]:
-            state[prefix + _ATTRIBUTES] = {each.label: saved_value(each) for each in changed}
+        for key, keeper in self._keepers().items():
+            if changed := keeper.changed():
+                state[prefix + key] = {each.label: saved_value(each) for each in changed}
 
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
-        for label, text in state.pop(prefix + _ATTRIBUTES, {}).items():
-            variable = self._attributes.find(label) or self._shared.find(label)
-            if variable and text is not None:
-                restore_value(variable, text)
-            else:
-                self._unrestored.append(label)
+        for key, keeper in self._keepers().items():
+            for label, text in state.pop(prefix + key, {}).items():
+                if (variable := keeper.find(label)) and text is not None:
+                    restore_value(variable, text)
+                else:
+                    self._unrestored.append(label)
         super()._load_from_state_dict(state, prefix, *rest)
+
+    def _keepers(self) -> dict[str, TaskAttributes | SharedVariables]:
+        """By their keys in the state dict, which only a task that has changed something has."""
+        return {"attributes": self._attributes, "shared": self._shared}
 
     def _seed_generators(self, noise: Noise) -> None:
         """A task that draws from a global generator runs eagerly, and should repeat even so."""
