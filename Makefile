@@ -67,10 +67,10 @@ bench: install .venv-peers/.installed
 	$(BIN)/python $(PIP) -c constraints.txt -e ".[$(EXTRAS)]"
 	touch $@
 
-# mjlab pins an older MuJoCo than the batched tasks need, so it lives apart.
+# mjlab needs other versions of three packages than the rest does, so it lives apart.
 .venv-mjlab/.installed: $(SOURCES)
 	$(PYTHON) -m venv .venv-mjlab
-	grep -v '^mujoco==' constraints.txt > .venv-mjlab/constraints.txt
+	grep -Ev '^(mujoco|cloudpickle|rich)==' constraints.txt > .venv-mjlab/constraints.txt
 	.venv-mjlab/bin/python $(PIP) -c .venv-mjlab/constraints.txt -e ".[mjlab,export]" pytest hypothesis
 	touch $@
 
