@@ -13,12 +13,12 @@ from rlrun.sim import actuators, contacts
 
 class _Parameter(NamedTuple):
     has_effect: Callable[[Any], bool]
-    # For each field of the model, the power of the factor that multiplies it, or each entry of it.
+    # Each of these fields is multiplied by the factor to this power, which may vary by entry.
     powers: Callable[[Any], Mapping[str, np.ndarray | int]]
 
 
 def _friction_powers(model: Any) -> dict[str, int]:
-    # Every rule for mixing two coefficients scales as they do, so priorities need no care.
+    # However MuJoCo combines the coefficients of two geoms, scaling both scales the result.
     powers = {"geom_friction": 1, "pair_friction": 1, "flex_friction": 1}
     is_overridden = model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_OVERRIDE
     return powers | {"opt.o_friction": 1} if is_overridden else powers
@@ -75,25 +75,25 @@ class Scaling:
 
 
 class ScalableModel:
-    """A model that factors can be put on, in place, and taken off again."""
+    """Scales a model in place, and undoes that."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
         self._workspace = mujoco.MjData(model)
         self._scaled: dict[str, np.ndarray] = {}
-        self._own: dict[str, np.ndarray] = {}
+        self._unscaled: dict[str, np.ndarray] = {}
 
-    def put_on(self, factors: Mapping[str, float]) -> None:
+    def scale(self, factors: Mapping[str, float]) -> None:
         self._scaled = Scaling(self.model, factors).fields(factors)
-        self._own = {field: field_of(self.model, field).copy() for field in self._scaled}
+        self._unscaled = {field: field_of(self.model, field).copy() for field in self._scaled}
         self._write(self._scaled)
 
-    def take_off(self) -> None:
-        """An entry that someone else has set meanwhile keeps its value."""
+    def unscale(self) -> None:
+        """An entry that the env has overwritten since `scale` keeps its new value."""
         restored = {}
         for field, scaled in self._scaled.items():
             present = field_of(self.model, field)
-            restored[field] = np.where(present == scaled, self._own[field], present)
+            restored[field] = np.where(present == scaled, self._unscaled[field], present)
         self._write(restored)
         self._scaled = {}
 
@@ -101,7 +101,7 @@ class ScalableModel:
         for field, values in fields.items():
             field_of(self.model, field)[:] = values
         if "body_mass" in fields:
-            # MuJoCo would also work out the anchors of welds again, which an env may have moved.
+            # mj_setConst also recomputes the anchors of welds, which an env may have moved.
             anchors = self.model.eq_data.copy()
             mujoco.mj_setConst(self.model, self._workspace)
             self.model.eq_data[:] = anchors
