@@ -1,8 +1,8 @@
 """Keeps MuJoCo's messages on the console, and out of a log file in the user's folder."""
 
 import contextlib
+import functools
 import sys
-import warnings
 from collections.abc import Iterator
 
 from gymnasium.envs.registration import EnvSpec
@@ -18,23 +18,32 @@ def log_to_console_only() -> None:
 
 @contextlib.contextmanager
 def quiet_about_own_models(registration: EnvSpec) -> Iterator[None]:
-    """Around the making of an env. What Gymnasium's model files use is not the user's to change."""
-    is_gymnasiums = str(registration.entry_point).startswith("gymnasium.envs.mujoco")
-    with _without_deprecations() if is_gymnasiums else contextlib.nullcontext():
-        log_to_console_only()
+    """While an env is made, show each of MuJoCo's warnings once, and not for every copy of the env.
+
+    Deprecations in Gymnasium's model files are not shown at all, since the user cannot fix them.
+    """
+    log_to_console_only()
+    with _warning_once(str(registration.entry_point).startswith("gymnasium.envs.mujoco")):
         yield
-    log_to_console_only()  # if only the env imported MuJoCo
+    log_to_console_only()  # in case the env's constructor imported MuJoCo
 
 
 @contextlib.contextmanager
-def _without_deprecations() -> Iterator[None]:
-    import mujoco
-
+def _warning_once(hides_deprecations: bool) -> Iterator[None]:
+    mujoco = sys.modules.get("mujoco")
+    if mujoco is None:
+        yield
+        return
     previous = mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(
-        lambda text: None if "deprecated" in text else warnings.warn(text, stacklevel=1)
+        lambda text: None if hides_deprecations and "deprecated" in text else _warn(text)
     )
     try:
         yield
     finally:
         mujoco.set_mju_user_warning(previous)
+
+
+@functools.cache
+def _warn(text: str) -> None:
+    print(f"MuJoCo warns: {text}", file=sys.stderr)
