@@ -23,7 +23,8 @@ class Span(NamedTuple):
     @classmethod
     def parse(cls, value: object) -> "Span":
         match = _SPAN.fullmatch(str(value))
-        if match is None:
+        # With three dots, 0...60ms would be read as 0 to 0.6 ms.
+        if match is None or "..." in match[0]:
             raise ValueError("must be a number >= 0 or a range, such as 2, 1..4, 40ms or 20..60ms")
         low, low_unit, high, high_unit = match.groups()
         if high is None:
