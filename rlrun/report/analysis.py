@@ -75,6 +75,11 @@ def _returns(group: Group) -> list[float]:
     return [seed.delivered_return for seed in group.seeds if seed.delivered_return is not None]
 
 
+def _can_be_timed(seed: Seed) -> bool:
+    """A seed that may yet go on, or whose log is lost, has not missed the threshold."""
+    return seed.status == "failed" or (seed.status == "finished" and len(seed.curve) > 0)
+
+
 def _first_reached(seed: Seed, threshold: float | None, column: int) -> float | None:
     reached = seed.curve[seed.curve[:, 2] >= (np.inf if threshold is None else threshold)]
     return float(reached[0, column]) if len(reached) else None
@@ -83,21 +88,17 @@ def _first_reached(seed: Seed, threshold: float | None, column: int) -> float | 
 def _summary(groups: Sequence[Group], threshold: float | None) -> Table:
     rows = []
     for group in groups:
-        returns, counted = (
-            _returns(group),
-            [seed for seed in group.seeds if seed.status != REPEATED],
-        )
+        returns = _returns(group)
         estimate = interquartile_mean(np.array(returns)) if returns else (None, None, None)
         others = Counter(seed.status for seed in group.seeds if seed.delivered_return is None)
-        # A seed that is still to be continued has not missed the threshold.
-        ended = [seed for seed in group.seeds if seed.status in ("finished", "failed")]
+        timed = [seed for seed in group.seeds if _can_be_timed(seed)]
         steps, seconds = (
-            [_first_reached(seed, threshold, column) for seed in ended] for column in (0, 1)
+            [_first_reached(seed, threshold, column) for seed in timed] for column in (0, 1)
         )
         row: dict[str, Cell] = {
             "group": group.name,
             "not_finished": ", ".join(f"{count} {status}" for status, count in others.items()),
-            "seeds": len(counted),
+            "seeds": sum(seed.status != REPEATED for seed in group.seeds),
             "finished": len(returns),
         }
         for key, value in zip(("iqm", "iqm_low", "iqm_high"), estimate, strict=True):

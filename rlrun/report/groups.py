@@ -150,23 +150,34 @@ def _read(run: Run, note: Callable[[str], None]) -> Seed:
         settings = _settings(upgraded_request(run.meta.get("requested", recorded)) | extended)
     except UsageError as error:
         return Seed(str(run), None, {}, "unreadable", str(error))
-    logged = {line.number: logged_row(line) for line in read_lines(run.path / METRICS)}
-    if broken := [number for number, row in logged.items() if row is None]:
-        note(
-            f"{run.path / METRICS} has {len(broken)} line(s) that cannot be read, from line "
-            f"{broken[0]} on. The curve leaves them out."
-        )
-    rows = [row for row in logged.values() if row and "eval/return" in row]
+    curve = _read_curve(run, note)
     return Seed(
         path=str(run),
         seed=recorded.get("seed"),
         settings=settings,
         status=summary.get("status", "unfinished"),
         problem=summary.get("error", ""),
-        steps=summary.get("steps", rows[-1]["step"] if rows else 0),
+        steps=summary.get("steps", int(curve[:, 0].max(initial=0))),
         delivered_return=summary.get("return_mean") if run.is_finished else None,
-        curve=np.array([[row["step"], row["seconds"], row["eval/return"]] for row in rows]).reshape(
-            -1, 3
-        ),
+        curve=curve,
         margin=read_margin(run.path, summary.get("best_step")),
     )
+
+
+def _read_curve(run: Run, note: Callable[[str], None]) -> np.ndarray:
+    """In order of steps, since a table tool may have sorted the file by another column."""
+    path = run.path / METRICS
+    rows = {line.number: logged_row(line) for line in read_lines(path)}
+    if broken := [number for number, row in rows.items() if row is None]:
+        note(
+            f"{path} has {len(broken)} line(s) that cannot be read, from line {broken[0]} on. "
+            "The curve leaves them out."
+        )
+    points = sorted(
+        (row["step"], row["seconds"], row["eval/return"])
+        for row in rows.values()
+        if row and "eval/return" in row
+    )
+    if run.is_finished and not points:
+        note(f"{path} is missing or has no eval/return. The curves and times leave this run out.")
+    return np.array(points).reshape(-1, 3)

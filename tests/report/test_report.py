@@ -173,6 +173,23 @@ def test_a_seed_that_was_stopped_has_not_missed_the_threshold():
     assert section["groups"][0]["steps_to_threshold"] == 200
 
 
+def test_a_seed_whose_log_is_lost_is_named_and_has_not_missed_the_threshold():
+    for seed in range(2):
+        write_run(f"runs/{seed}", 100, seed=seed)
+    Path("runs/1/metrics.jsonl").unlink()
+    result = cli("report runs --threshold 50 --json")
+    assert result.json()["environments"][0]["groups"][0]["steps_to_threshold"] == 200
+    assert "runs/1/metrics.jsonl is missing" in result.err
+
+
+def test_a_log_that_was_sorted_by_its_returns_gives_the_same_times():
+    write_run("run", 100)
+    log = Path("run/metrics.jsonl")
+    log.write_text("\n".join(reversed(log.read_text().splitlines())))
+    (section,) = cli("report run --threshold 50 --json").json()["environments"]
+    assert section["groups"][0]["steps_to_threshold"] == 200
+
+
 def test_a_curve_goes_on_after_a_broken_line_which_is_named():
     write_run("run", 100)
     log = Path("run/metrics.jsonl")
