@@ -48,14 +48,14 @@ def margin(
     if out and out.suffix not in _FIGURE_SUFFIXES:
         raise UsageError(f"--out {out} must end in one of {', '.join(_FIGURE_SUFFIXES)}.")
     with keeping_stdout_clean():
-        from rlrun.launch.jobs import jobs_in
+        from rlrun.launch.discovery import jobs_in
         from rlrun.margin.result import FILE
         from rlrun.runs.checkpoints import NoCheckpoint
 
         if out:
             require("plot", "matplotlib")
-        trial = _Trial(checkpoint, episodes, max_lag, overrides)
-        margins, skipped = trial.measure_all(jobs_in(folders, warn))
+        request = _Request(checkpoint, episodes, max_lag, overrides)
+        margins, skipped = request.measure_all(jobs_in(folders, warn))
         figure = _draw(margins, out or folders[0] / "margin.png")
     if as_json:
         print_json(
@@ -77,7 +77,7 @@ def margin(
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Request:
     """What the command asks of each run."""
 
     checkpoint: str
@@ -86,7 +86,7 @@ class _Trial:
     overrides: list[str]
 
     def measure_all(self, jobs: Sequence["Job"]) -> tuple[list["Margin"], dict[str, RlrunError]]:
-        """A job that cannot be measured does not stop the others. It comes back with the cause."""
+        """The margins, and the error for each job that could not be measured."""
         from rlrun.terminal.progress import open_display
 
         margins, skipped = [], {}

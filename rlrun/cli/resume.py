@@ -21,7 +21,7 @@ def resume(
     """Continue a run exactly, or every unfinished run of a sweep. steps=N extends them."""
     with stoppable():
         from rlrun.config.compose import parse_overrides
-        from rlrun.launch.jobs import jobs_to_resume
+        from rlrun.launch.discovery import jobs_to_resume
         from rlrun.launch.preload import start_job_server
         from rlrun.runs.folder import Run
 

@@ -13,11 +13,11 @@ from rlrun.config.yaml_files import read_yaml
 from rlrun.errors import UsageError
 
 _PACKAGE_LINE = re.compile(r"^#\s*@package\b.*", re.MULTILINE)
-_ENDINGS = (".yaml", ".yml", ".YAML", ".YML")
+_SUFFIXES = (".yaml", ".yml", ".YAML", ".YML")
 
 
 class UserFiles(FileConfigSource):
-    """Hydra's own reader knows one ending, and misses a `# @package` line behind a comment."""
+    """Hydra's own reader knows one suffix, and misses a `# @package` line behind a comment."""
 
     @staticmethod
     def scheme() -> str:
@@ -58,7 +58,7 @@ def user_folder_source(folder: Path) -> str:
 
 
 def _file_of(name: Path) -> Path | None:
-    """The file that `name` means, with or without its ending."""
-    endings = ("",) if name.suffix.lower() in _ENDINGS else _ENDINGS
-    files = (Path(f"{name}{ending}") for ending in endings)
+    """The file that `name` means, with or without its suffix."""
+    suffixes = ("",) if name.suffix.lower() in _SUFFIXES else _SUFFIXES
+    files = (Path(f"{name}{suffix}") for suffix in suffixes)
     return next((file for file in files if file.is_file()), None)

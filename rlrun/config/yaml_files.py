@@ -56,12 +56,12 @@ def read_yaml(file: Path) -> dict[str, Any]:
             raise UsageError("it is empty. Give it `key: value` lines, or {} to change nothing.")
         if not isinstance(root, yaml.MappingNode):
             raise UsageError("it must hold `key: value` lines, with a space after the colon.")
-        known_text = _text_that_the_run_was_given(file)
+        known_strings = _strings_in_run_meta(file)
         for keys, node in _nodes(root):
             if isinstance(node, yaml.MappingNode):
                 _check_keys(node)
             elif isinstance(node, yaml.ScalarNode) and not node.style:
-                if node.value in known_text and _yaml_tag(node) == _TEXT:
+                if node.value in known_strings and _yaml_tag(node) == _TEXT:
                     node.tag = _TEXT
                 _check_unquoted(keys, node)
         values: dict[str, Any] = SafeConstructor().construct_document(root)
@@ -116,7 +116,7 @@ def _check_unquoted(keys: tuple[str, ...], node: yaml.ScalarNode) -> None:
             )
 
 
-def _text_that_the_run_was_given(file: Path) -> set[str]:
+def _strings_in_run_meta(file: Path) -> set[str]:
     """A run of format 1 has text such as `inf` unquoted in its config, but quoted in its meta."""
     if file.name == RUN_CONFIG:
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):

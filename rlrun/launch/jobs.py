@@ -1,24 +1,22 @@
-"""The jobs of a sweep, and the record that lets `rlrun resume` find those that never started."""
+"""The jobs of a sweep, and the manifest that lets `rlrun resume` find those that never started."""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rlrun.config.keys import flatten, is_under
-from rlrun.config.parse import changed, parse_config
 from rlrun.config.schema import LENGTH_KEYS, NEUTRAL_KEYS, Config
 from rlrun.config.upgrade import upgraded_request
 from rlrun.errors import UsageError
 from rlrun.runs.files import read_json, write_json
-from rlrun.runs.folder import META, Run
-from rlrun.runs.walk import Tree, real_path, walk
+from rlrun.runs.folder import Run
 from rlrun.seeds import derive_seed
 
 MANIFEST = "rlrun_sweep.json"
-JOURNAL, TRIALS = "study.log", "trials"  # of a search
+JOURNAL, TRIALS = "study.log", "trials"  # a search's study file, and its folder of trials
 
 _LONGEST_NAME = 120
 
@@ -30,7 +28,7 @@ class Job:
     folder: Path
     config: Config | None = None
     changes: dict[str, Any] = field(default_factory=dict)
-    overrides: Sequence[str] = ()  # that make the config, for a launcher that composes it anew
+    overrides: Sequence[str] = ()  # for a launcher, which composes the config from them
 
     @property
     def run(self) -> Run:
@@ -58,11 +56,11 @@ def folder_name(settings: Sequence[str]) -> str:
 
 @dataclass
 class Manifest:
-    """A sweep's own record. Both maps go by the name of a job's folder."""
+    """A sweep's list of jobs. Both maps are keyed by the name of a job's folder."""
 
     folder: Path
     requests: dict[str, dict[str, Any]]
-    # What `rlrun resume` was told about a job's length, in case it is stopped before that job.
+    # The new lengths that `rlrun resume` was given, in case it stops before it reaches a job.
     extensions: dict[str, dict[str, Any]]
 
     @classmethod
@@ -85,62 +83,3 @@ class Manifest:
         write_json(
             self.folder / MANIFEST, {"requests": self.requests, "extensions": self.extensions}
         )
-
-
-def jobs_in(
-    folders: Iterable[Path], note: Callable[[str], None], with_trials: bool = True
-) -> list[Job]:
-    """Each job at or below these folders once. Those that have no run yet have a config."""
-    jobs: dict[Path, Job] = {}
-    for folder in folders:
-        tree = walk(folder)
-        trials = [real_path(journal.with_name(TRIALS)) for journal in tree.files(JOURNAL)]
-        for place, job in _jobs_by_place(folder, tree, note).items():
-            if with_trials or place.parent not in trials:
-                jobs.setdefault(place, job)
-    return list(jobs.values())
-
-
-def _jobs_by_place(folder: Path, tree: Tree, note: Callable[[str], None]) -> dict[Path, Job]:
-    """A folder that holds no job is refused."""
-    for problem in tree.problems:
-        note(problem)
-    started = [Job(meta.parent) for meta in tree.files(META) if Run(meta.parent).exists()]
-    unstarted = [
-        Job(path.parent / name, parse_config(values))
-        for path in tree.files(MANIFEST)
-        for name, values in Manifest.read(path.parent).requests.items()
-        if not Run(path.parent / name).exists()
-    ]
-    if not started and not unstarted:
-        Run.open(folder)  # raises, with the reason
-    return {real_path(job.folder): job for job in started + unstarted}
-
-
-def jobs_to_resume(
-    folder: Path, changes: dict[str, Any], note: Callable[[str], None] = lambda _: None
-) -> list[Job]:
-    """Every job below `folder`. `steps` extends them, and leaves alone any that is as long."""
-    tree = walk(folder)
-    if journals := tree.files(JOURNAL):
-        raise UsageError(
-            f"{journals[0].parent} holds a search. To go on with it, repeat its `rlrun tune` "
-            f"command with hydra.sweep.dir={journals[0].parent}"
-        )
-    # A job may be in the records of its sweep and of a folder above. The latest word counts.
-    extensions = {
-        real_path(path.parent / name): length
-        for path in sorted(tree.files(MANIFEST), key=lambda path: path.stat().st_mtime)
-        for name, length in Manifest.read(path.parent).extensions.items()
-    }
-    jobs = []
-    for place, job in _jobs_by_place(folder, tree, note).items():
-        own = extensions.get(place, {}) | changes
-        before = job.config or job.run.config
-        after = changed(before, own)
-        if after.steps <= before.steps:
-            own.pop("steps", None)
-        if after.stop_at_return == before.stop_at_return:
-            own.pop("stop_at_return", None)
-        jobs.append(Job(job.folder, job.config, own))
-    return jobs

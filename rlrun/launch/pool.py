@@ -25,7 +25,7 @@ Event = Status | str | Outcome  # a string is a note
 
 _SECONDS_BETWEEN_STATUSES = 0.2
 
-# A process brings these on itself. Any other signal comes from outside.
+# These mean that the process crashed. Any other signal comes from outside.
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 
 
@@ -35,7 +35,7 @@ class _Running:
     process: Any
     cores: int
     gpu: int
-    starts: list[int]  # the checkpoint that each of the job's starts had
+    starts: list[int]  # the run's checkpoint stamp at each start so far
     outcome: Outcome | None = None
     is_told_to_stop: bool = False
 

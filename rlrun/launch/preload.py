@@ -9,11 +9,11 @@ from rlrun.errors import UsageError
 
 
 def start_job_server() -> None:
-    """It imports torch once for all jobs. Started early, it does so while the grid is checked."""
+    """The server imports torch once for all jobs, while the caller checks the grid."""
     if "TORCHELASTIC_RUN_ID" in os.environ:
         raise UsageError("torchrun is for a single run. Start a sweep or a search without it.")
     multiprocessing.set_forkserver_preload(["rlrun.launch.pool", "gymnasium"])
-    # It inherits this, so a Ctrl-C during its imports prints no traceback.
+    # The server inherits this, so a Ctrl-C during its imports prints no traceback.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         forkserver.ensure_running()

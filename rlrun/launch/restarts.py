@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from rlrun.runs.checkpoints import Checkpoints
 from rlrun.runs.folder import Run
 
-_MOST_FRUITLESS_STARTS = 4
+_MAX_STARTS_WITHOUT_PROGRESS = 4
 
 STUCK = (
-    f"It was started {_MOST_FRUITLESS_STARTS} times without reaching a new checkpoint, "
+    f"It was started {_MAX_STARTS_WITHOUT_PROGRESS} times without reaching a new checkpoint, "
     "as happens when it runs out of memory or crashes."
 )
 
@@ -23,4 +23,4 @@ def checkpoint_stamp(run: Run) -> int:
 
 def is_stuck(run: Run, starts: Sequence[int]) -> bool:
     """`starts` has the run's stamp at each start so far. A run that gets further is never stuck."""
-    return starts.count(checkpoint_stamp(run)) >= _MOST_FRUITLESS_STARTS
+    return starts.count(checkpoint_stamp(run)) >= _MAX_STARTS_WITHOUT_PROGRESS

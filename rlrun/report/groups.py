@@ -11,7 +11,7 @@ from rlrun.config.keys import flatten, is_under, spell
 from rlrun.config.schema import LENGTH_KEYS, MACHINE_KEYS, NEUTRAL_KEYS
 from rlrun.config.upgrade import upgraded_request
 from rlrun.errors import UsageError
-from rlrun.launch.jobs import jobs_in
+from rlrun.launch.discovery import jobs_in
 from rlrun.margin.result import Margin, read_margin
 from rlrun.runs.folder import METRICS, Run, logged_row
 from rlrun.runs.lines import read_lines
@@ -80,7 +80,7 @@ def _grouped(seeds: Sequence[Seed]) -> list[Group]:
     for seed in seeds:
         members.setdefault(spell(dict(sorted(seed.settings.items()))), []).append(seed)
     variants = [same[0].settings for same in members.values()]
-    keys = _telling_keys(variants) or ["algo.name"]
+    keys = _distinguishing_keys(variants) or ["algo.name"]
     every_key = {key for variant in variants for key in variant}
     varied = {key for key in every_key if len({spell(each.get(key)) for each in variants}) > 1}
     groups = [
@@ -114,7 +114,7 @@ def _each_seed_once(seeds: Sequence[Seed]) -> list[Seed]:
     ]
 
 
-def _telling_keys(variants: Sequence[dict[str, Any]]) -> list[str]:
+def _distinguishing_keys(variants: Sequence[dict[str, Any]]) -> list[str]:
     """A few keys that together tell all the variants apart: each one splits them further."""
 
     def rank(key: str) -> int:
@@ -143,7 +143,7 @@ def _settings(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read(run: Run, note: Callable[[str], None]) -> Seed:
-    """The request, unlike the resolved config, is also known for a job that never started."""
+    """Takes the settings as requested, which is all that is known of a job that never started."""
     try:
         recorded, summary = run.config_values, run.summary
         extended = {key: recorded.get(key) for key in LENGTH_KEYS}

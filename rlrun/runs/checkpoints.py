@@ -26,7 +26,7 @@ _STEP_FILE = re.compile(r"step_(0|[1-9][0-9]*)\.pt")
 
 Checkpoint = dict[str, Any]
 
-_SIGNS_OF_DAMAGE = (
+_DAMAGE_ERRORS = (
     zipfile.BadZipFile,
     zlib.error,
     EOFError,
@@ -43,7 +43,7 @@ class Loaded(NamedTuple):
 
 
 class NewerFormat(UsageError):
-    """The file is sound, so it must not be passed over as if it were damaged."""
+    """The file is intact, so it must not be skipped as a damaged one is."""
 
 
 class NoCheckpoint(UsageError):
@@ -59,7 +59,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         checkpoint = torch.load(_verified(data), map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         checkpoint = None
-    except _SIGNS_OF_DAMAGE:
+    except _DAMAGE_ERRORS:
         raise NoCheckpoint(f"{path} is damaged, or is not a checkpoint.") from None
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("format_version"), int):
         raise NoCheckpoint(f"{path} is not an rlrun checkpoint.")
@@ -81,7 +81,7 @@ class Checkpoints:
 
     def newest_sound(self, note: Callable[[str], None]) -> Loaded | None:
         """The newest resumable checkpoint that is not damaged. Reading changes nothing."""
-        passed_over = []
+        skipped = []
         for path in self._resumable():
             try:
                 checkpoint = read_checkpoint(path)
@@ -90,14 +90,14 @@ class Checkpoints:
             except NewerFormat:
                 raise
             except UsageError as error:
-                passed_over.append(str(error))
+                skipped.append(str(error))
                 continue
-            for problem in passed_over:
+            for problem in skipped:
                 note(f"{problem} Taking the last good one, {path.name}.")
             return Loaded(path, checkpoint)
-        if passed_over:
+        if skipped:
             raise NoCheckpoint(
-                f"{passed_over[0]} There is no earlier one to take. To train again from step 0, "
+                f"{skipped[0]} There is no earlier one to take. To train again from step 0, "
                 f"move {self.folder} away."
             )
         return None
@@ -171,7 +171,7 @@ def load_checkpoint(
 def _verified(data: bytes) -> io.BytesIO:
     """A new archive of the records in `data`, each of which has matched its checksum.
 
-    torch verifies none, and heeds header fields that no checksum covers, so it gets only the copy.
+    torch.load checks no checksum, and trusts header fields that none covers, so it gets a copy.
     """
     copy = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(copy, "w") as target:

@@ -25,7 +25,7 @@ _LOCK = ".lock"
 
 @dataclass(frozen=True)
 class Run:
-    """A run on disk. It can stand wherever a path can."""
+    """A run on disk. It can be passed wherever a path is expected."""
 
     path: Path
 

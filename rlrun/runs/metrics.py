@@ -21,10 +21,10 @@ class MetricsLog:
     def __init__(self, run: Run, config: Mapping[str, Any], step: int) -> None:
         kept = _drop_rows_after(run.path / METRICS, step)
         self._file = (run.path / METRICS).open("ab")
-        # An event file cannot be cut, and not every reader honours a purge, so it is made anew.
+        # The event file is rewritten, since not every reader honours TensorBoard's purge event.
         outdated = sorted(run.path.glob(f"{PREFIX}*.rlrun"))
         self.events = EventFile(run.path)
-        # The name comes first, as the table cuts it short. Equal names would merge into one row.
+        # TensorBoard truncates this label and merges equal ones: hence the name, then the path.
         self.events.add_hyperparameters(config, f"{run.path.name} in {run.path.absolute().parent}")
         self._clock_zero = time.time() - (kept[-1]["seconds"] if kept else 0)
         # A step whose row is gone from the log may still be in the events.
@@ -64,7 +64,7 @@ class MetricsLog:
 
 
 def _drop_rows_after(path: Path, step: int) -> list[dict[str, Any]]:
-    """Returns the rows that stay. A line that is no row stays too, since it may be the user's."""
+    """Returns the rows that stay. Other lines stay in the file too: they may be the user's."""
     lines = [(line, logged_row(line)) for line in read_lines(path)]
     if lines and not any(row for _, row in lines):
         raise UsageError(

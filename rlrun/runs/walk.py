@@ -21,20 +21,20 @@ def real_path(path: Path) -> Path:
 
 
 def walk(root: Path) -> Tree:
-    """A folder that can be reached both with and without a link goes by the name without."""
+    """A folder that can be reached both directly and through a link gets its direct path."""
     tree, seen = Tree(), set()
-    # Each folder comes with the real places of those that led to it.
+    # Each folder comes with the real paths of the folders that the walk took to reach it.
     waiting: deque[tuple[Path, tuple[Path, ...]]] = deque([(root, ())] if root.is_dir() else [])
     while waiting:
-        folder, above = waiting.popleft()
-        place = real_path(folder)
-        if place in seen:
+        folder, ancestors = waiting.popleft()
+        real = real_path(folder)
+        if real in seen:
             continue
-        # Such a link would bring in everything that lies beside the folder that was asked for.
-        if any(passed.is_relative_to(place) for passed in above):
-            tree.problems.append(f"{folder} is left out: its link leads back up, to {place}.")
+        # A link to a parent would bring in all the siblings of the folder that was asked for.
+        if any(ancestor.is_relative_to(real) for ancestor in ancestors):
+            tree.problems.append(f"{folder} is left out: its link leads back up, to {real}.")
             continue
-        seen.add(place)
+        seen.add(real)
         names = tree.names[folder] = set()
         try:
             entries = sorted(folder.iterdir())
@@ -42,10 +42,11 @@ def walk(root: Path) -> Tree:
             tree.problems.append(f"{folder} is left out: {error.strerror}.")
             continue
         for entry in entries:
-            # Unlike Path's methods, these take a missing permission for a no.
+            # Unlike Path's methods, these return False where permission is denied.
             is_link = os.path.islink(entry)  # noqa: PTH114
             if os.path.isdir(entry):  # noqa: PTH112
-                (waiting.append if is_link else waiting.appendleft)((entry, (*above, place)))
+                enqueue = waiting.append if is_link else waiting.appendleft  # links come last
+                enqueue((entry, (*ancestors, real)))
             elif os.path.exists(entry):  # noqa: PTH110
                 names.add(entry.name)
             elif is_link:

@@ -39,7 +39,7 @@ def restore(env: Any, saved: dict[str, Any]) -> list[str]:
     """Returns the terms that may have lost some of their progress."""
     _load(env, saved)
     apply_present_stage(env)
-    _load(env, saved)  # a term that judges episodes has just judged some that were never played
+    _load(env, saved)  # undoes the promotions for episodes that were never played
     is_complete = all(key in saved for key, _, _ in _progress(env))
     # mjlab's own terms keep nothing else, while a user's may change anything in the env.
     return [

@@ -51,7 +51,7 @@ def describe_task(config: MjlabConfig) -> Spec:
 
 
 class MjlabEnv(Env):
-    """mjlab gives final observations only if the caller does the resets, so this does them."""
+    """Does the resets itself, since mjlab's auto-reset discards the final observations."""
 
     is_external = True
 
@@ -157,7 +157,7 @@ class MjlabEnv(Env):
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
-        """A score stays at the first stage, and a resume's reset ends no episode to judge."""
+        """Freezes the curriculum in evaluation, and during the first reset after a resume."""
         holds = self.batch.is_scored or self._is_just_restored
         with (
             self._random.active(),
@@ -180,7 +180,7 @@ class MjlabEnv(Env):
 
 
 class _OwnRandomState:
-    """mjlab seeds and draws from the global generators. Apart, evaluation cannot alter training."""
+    """mjlab uses the global generators. With a copy per env, evaluation cannot alter training."""
 
     def __init__(self, device: torch.device) -> None:
         generators = [torch.default_generator]

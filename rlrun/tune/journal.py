@@ -1,4 +1,4 @@
-"""The file in which a search's study outlives its process."""
+"""Stores a search's Optuna study in a journal file."""
 
 import ast
 import json
@@ -17,7 +17,7 @@ from rlrun.tune.objective import Objective
 from rlrun.tune.space import Space
 
 
-class _SweepLock:
+class _NoLock:
     """Optuna's own lock file outlives a kill. The folder's lock already keeps others out."""
 
     def acquire(self) -> bool:
@@ -28,7 +28,7 @@ class _SweepLock:
 
 
 def describe_search(first: Config, space: Space, objective: Objective) -> str:
-    """Equal for commands that make the same search. `first` is the config at a corner of it."""
+    """Equal for commands that make the same search. `first` is its first corner's config."""
     return repr((identity(first.plain()), sorted(space.distributions.items()), objective))
 
 
@@ -36,9 +36,9 @@ def open_study(folder: Path, objective: Objective, request: str) -> optuna.Study
     """`request` describes the search, so that another one cannot be mixed into this folder's."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     journal = folder / JOURNAL
-    _tidy(journal)
+    _normalize_lines(journal)
     study = optuna.create_study(
-        storage=JournalStorage(JournalFileBackend(str(journal), _SweepLock())),  # type: ignore[arg-type]
+        storage=JournalStorage(JournalFileBackend(str(journal), _NoLock())),  # type: ignore[arg-type]
         study_name="rlrun",
         direction=objective.direction,
         pruner=optuna.pruners.MedianPruner(n_startup_trials=5, n_warmup_steps=4),
@@ -52,10 +52,10 @@ def open_study(folder: Path, objective: Objective, request: str) -> optuna.Study
     return study
 
 
-def _tidy(journal: Path) -> None:
+def _normalize_lines(journal: Path) -> None:
     """Optuna reads only whole lines of JSON, with nothing before or between them."""
     lines = read_lines(journal)
-    # Trials are numbered by their order here, so a line that was passed over could mix them up.
+    # Trials are numbered by their order here, so skipping a line could mix them up.
     if broken := [line.number for line in lines if line.record is None]:
         raise UsageError(
             f"Line {broken[0]} of {journal} is damaged. Repair it, or delete it and all that "
@@ -66,7 +66,7 @@ def _tidy(journal: Path) -> None:
 
 def _upgraded(request: str) -> str:
     """A stored description as `describe_search` would write it today."""
-    # Only the config in it can be out of date, and that is its first text.
+    # Only the config in it can be out of date, and that is the tuple's first string.
     nodes = ast.walk(ast.parse(request))
     stored = next(str(node.value) for node in nodes if isinstance(node, ast.Constant))
     current = identity(upgraded_request(with_values({}, json.loads(stored))))

@@ -5,6 +5,8 @@ from typing import Literal
 
 from rlrun.runs.folder import Run
 
+MISSED = 1e7  # seconds, added for a run that never reached the target
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -30,9 +32,6 @@ class Objective:
             return float(summary["train_seconds"])
         return MISSED + self.target - float(best)  # still tells the sampler which miss was closer
 
-    def ranked(self, value: float) -> float:
+    def sort_key(self, value: float) -> float:
         """Sorts the best first."""
         return -value if self.target is None else value
-
-
-MISSED = 1e7

@@ -68,7 +68,7 @@ class Search:
     def best_trials(self, count: int) -> list[FrozenTrial]:
         complete = self.study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
         distinct: dict[str, FrozenTrial] = {}
-        for trial in sorted(complete, key=lambda trial: self.objective.ranked(trial.value or 0)):
+        for trial in sorted(complete, key=lambda trial: self.objective.sort_key(trial.value or 0)):
             distinct.setdefault(repr(trial.params), trial)
         return list(distinct.values())[:count]
 
@@ -102,7 +102,7 @@ class Search:
         return trial.should_prune()
 
     def _tell(self, trial: Trial, job: Job, outcome: Outcome, was_pruned: bool) -> str:
-        """An interrupted trial is told nothing, so that the next call goes on with it."""
+        """Records how a trial ended. An interrupted one stays open, for the next command."""
         status = outcome.status
         if status == "finished":
             self.study.tell(trial, self.objective.of(job.run))

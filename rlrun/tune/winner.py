@@ -47,14 +47,16 @@ def choose_finalists(search: Search, count: int, seeds: int) -> list[Finalist]:
 
 def ranked(finalists: list[Finalist]) -> list[Finalist]:
     """Best first. A setting that failed on some seeds ranks below every one that did not."""
-    return sorted(
-        (each for each in finalists if each.values),
-        key=lambda each: (-len(each.values), each.objective.ranked(statistics.fmean(each.values))),
-    )
+
+    def rank(finalist: Finalist) -> tuple[int, float]:
+        values = finalist.values
+        return -len(values), finalist.objective.sort_key(statistics.fmean(values))
+
+    return sorted((each for each in finalists if each.values), key=rank)
 
 
 def write_winner(winner: Finalist, folder: Path) -> Path:
-    """With every key, as a run's config has, so that no recipe or other file can alter it."""
+    """Writes every key, so that no recipe or other file can alter it."""
     config = winner.jobs[0].config
     assert config is not None
     path = folder / f"{WINNER}.yaml"

@@ -19,8 +19,9 @@ from harness import (
 )
 from rlrun.config.compose import compose
 from rlrun.launch.command import Command
+from rlrun.launch.discovery import jobs_to_resume
 from rlrun.launch.grid import expand
-from rlrun.launch.jobs import MANIFEST, Manifest, folder_name, jobs_to_resume
+from rlrun.launch.jobs import MANIFEST, Manifest, folder_name
 from rlrun.runs.folder import Run, find_runs
 from rlrun.terminal import progress
 

@@ -1,0 +1,70 @@
+"""Finds the jobs below a folder: its runs, and those that a sweep has yet to start."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from rlrun.config.parse import changed, parse_config
+from rlrun.errors import UsageError
+from rlrun.launch.jobs import JOURNAL, MANIFEST, TRIALS, Job, Manifest
+from rlrun.runs.folder import META, Run
+from rlrun.runs.walk import Tree, real_path, walk
+
+
+def jobs_in(
+    folders: Iterable[Path], note: Callable[[str], None], with_trials: bool = True
+) -> list[Job]:
+    """Each job at or below these folders once. Those that have no run yet have a config."""
+    jobs: dict[Path, Job] = {}
+    for folder in folders:
+        tree = walk(folder)
+        trials = [real_path(journal.with_name(TRIALS)) for journal in tree.files(JOURNAL)]
+        for real, job in _jobs_by_real_path(folder, tree, note).items():
+            if with_trials or real.parent not in trials:
+                jobs.setdefault(real, job)
+    return list(jobs.values())
+
+
+def _jobs_by_real_path(folder: Path, tree: Tree, note: Callable[[str], None]) -> dict[Path, Job]:
+    """Refuses a folder that holds no job."""
+    for problem in tree.problems:
+        note(problem)
+    started = [Job(meta.parent) for meta in tree.files(META) if Run(meta.parent).exists()]
+    unstarted = [
+        Job(path.parent / name, parse_config(values))
+        for path in tree.files(MANIFEST)
+        for name, values in Manifest.read(path.parent).requests.items()
+        if not Run(path.parent / name).exists()
+    ]
+    if not started and not unstarted:
+        Run.open(folder)  # raises, with the reason
+    return {real_path(job.folder): job for job in started + unstarted}
+
+
+def jobs_to_resume(
+    folder: Path, changes: dict[str, Any], note: Callable[[str], None] = lambda _: None
+) -> list[Job]:
+    """Every job below `folder`. A new `steps` applies only to those that are shorter."""
+    tree = walk(folder)
+    if journals := tree.files(JOURNAL):
+        raise UsageError(
+            f"{journals[0].parent} holds a search. To go on with it, repeat its `rlrun tune` "
+            f"command with hydra.sweep.dir={journals[0].parent}"
+        )
+    # A job may be in the manifests of its sweep and of a folder above. The newest one counts.
+    extensions = {
+        real_path(path.parent / name): length
+        for path in sorted(tree.files(MANIFEST), key=lambda path: path.stat().st_mtime)
+        for name, length in Manifest.read(path.parent).extensions.items()
+    }
+    jobs = []
+    for real, job in _jobs_by_real_path(folder, tree, note).items():
+        job_changes = extensions.get(real, {}) | changes
+        before = job.config or job.run.config
+        after = changed(before, job_changes)
+        if after.steps <= before.steps:
+            job_changes.pop("steps", None)
+        if after.stop_at_return == before.stop_at_return:
+            job_changes.pop("stop_at_return", None)
+        jobs.append(Job(job.folder, job.config, job_changes))
+    return jobs
