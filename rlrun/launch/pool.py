@@ -27,6 +27,8 @@ _SECONDS_BETWEEN_STATUSES = 0.2
 
 # These mean that the process crashed. Any other signal comes from outside.
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+# The exit status that multiprocessing reports for every job once the fork server has been killed.
+_STATUS_UNKNOWN = 255
 
 
 @dataclass
@@ -140,6 +142,8 @@ def _cores_of(job: Job) -> int:
 
 
 def _outcome_of_exit(status: int) -> Outcome:
+    if status == _STATUS_UNKNOWN:
+        return Outcome("interrupted", "Its process has ended, and the cause is not known.")
     if status >= 0:
         return Outcome("failed", f"Its process exited with {status}.")
     cause = f"Its process was ended by {signal.Signals(-status).name}."

@@ -179,6 +179,17 @@ def test_a_job_that_is_stopped_from_outside_goes_on_from_its_checkpoint(train, n
 
 
 @pytest.mark.slow
+def test_a_job_that_is_killed_with_its_fork_server_goes_on():
+    process = start(f"{SWEEP} seed=0 steps=5120 checkpoint.every_seconds=0.1")
+    wait_until(Path("sweep/seed=0/checkpoints/last.pt").exists)
+    job = process_of("seed=0", process)
+    job.parent().kill()
+    job.kill()
+    result = finish(process)
+    assert result.status == 0 and "seed=0: Resuming from step" in result.out, result
+
+
+@pytest.mark.slow
 def test_a_job_that_is_always_killed_ends_as_interrupted_and_one_that_crashes_as_failed():
     Path("doomed.py").write_text(DOOMED)
     result = shell(f"{SWEEP} env=task env.target=doomed:Doomed +env.kwargs.number=9,11")
