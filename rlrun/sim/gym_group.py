@@ -18,6 +18,7 @@ from rlrun.sim.exchange import Exchange
 from rlrun.sim.gym_factory import layers_of
 from rlrun.sim.gym_journal import Round
 from rlrun.sim.gym_member import GymSetup, Member
+from rlrun.sim.gym_score import as_number
 from rlrun.sim.hangs import HangWatch, Hung, describe_hang
 from rlrun.sim.reach import Reach
 from rlrun.sim.shared_variables import SharedVariables
@@ -165,7 +166,7 @@ class GymGroup:
         exchange = self._exchange
         action = self._setup.actions.row_as_sample(actions or exchange.actions, env)
         observation, reward, terminated, truncated, _ = self._members[env].step(action)
-        reward = reward.item() if isinstance(reward, np.ndarray) else float(reward)
+        reward = as_number(reward)
         exchange.rewards[env] = reward
         exchange.returns[env] += reward
         exchange.terminated[env] = terminated = bool(terminated)

@@ -71,15 +71,17 @@ class Spy:
         self._is_inside = self._is_over = False
         vars(env).update(step=self.step, reset=self.reset)
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Any, *more: Any, **options: Any) -> Any:
+        if self._is_inside:  # the env calls itself
+            return self._methods["step"](action, *more, **options)
         return self.call("step", action)
 
-    def reset(self, **options: Any) -> Any:
-        return self.call("reset", options)
+    def reset(self, *arguments: Any, **options: Any) -> Any:
+        if self._is_inside:
+            return self._methods["reset"](*arguments, **options)
+        return self.call("reset", dict(zip(("seed", "options"), arguments, strict=False)) | options)
 
     def call(self, method: str, argument: Any) -> Any:
-        if self._is_inside:  # the env calls itself
-            return self._forward(method, argument)
         call = Call(method, copy.deepcopy(argument))
         earlier = len(self.beneath.calls) if self.beneath else 0
         taped = next(self.tape, None) if self.tape else None
@@ -98,17 +100,13 @@ class Spy:
         return *result, info
 
     def _enter(self, method: str, argument: Any) -> Any:
-        self._is_inside = True
+        function, self._is_inside = self._methods[method], True
         try:
-            result = self._forward(method, argument)
+            result = function(argument) if method == "step" else function(**argument)
         finally:
             self._is_inside = False
         self._is_over = method == "step" and any(result[2:4])
         return result
-
-    def _forward(self, method: str, argument: Any) -> Any:
-        function = self._methods[method]
-        return function(argument) if method == "step" else function(**argument)
 
     def _note(self, call: Call, given: Any) -> None:
         conduct, methods = self.conduct, [each.method for each in call.beneath]

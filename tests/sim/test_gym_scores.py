@@ -21,14 +21,18 @@ def logged(run, tag):
         (tricky("NormalPay"), 18),
         (f"{tricky('PaidInTenths')} {wrapped('Tenth')}", 1.8),
         (f"{tricky('TwoObjectives')} {wrapped('Tenth')}", 3),
+        (f"{tricky('Settling')} {wrapped('Tenth')}", 18),
+        (f"{tricky('Walk')} {wrapped('TwoTrials')}", 36),
+        (f"{tricky('Walk')} {wrapped('WarmUp')}", 15),
+        (f"{tricky('Walk')} {wrapped('Rebuild', 'Tenth')}", 12),
+        (f"{tricky('Walk')} {wrapped('replace')}", 15),
     ],
 )
 def test_wrappers_change_no_score(train, env, own_return):
     run = train(f"{env} steps=128 eval.every=64")
     scores = {*logged(run, "eval/return"), *logged(run, "train/return"), run.summary["return_mean"]}
-    assert logged(run, "train/return") and scores == {
-        s for s in scores if abs(s - own_return) < 1e-6
-    }
+    assert logged(run, "train/return")
+    assert list(scores) == pytest.approx([own_return] * len(scores))
 
 
 def test_episodes_that_ars_cuts_still_count(train):

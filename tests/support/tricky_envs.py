@@ -152,6 +152,18 @@ class Wild(Walk):
         return np.random.default_rng().random()
 
 
+class Settling(Walk):
+    """Its `reset` calls its own `step`, with an argument that only it knows."""
+
+    def reset(self, **options):
+        super().reset(**options)
+        return self.step(0, counts=False)[0], {}
+
+    def step(self, action, counts=True):
+        self.age -= not counts
+        return super().step(action)
+
+
 class Fragile(Walk):
     """Does `deed` in its `at`th call of the method `where`."""
 
@@ -315,6 +327,38 @@ class Wear(gymnasium.ActionWrapper):
 class Flip(gymnasium.ActionWrapper):
     def action(self, action):
         return 1 - action
+
+
+class TwoTrials(gymnasium.Wrapper):
+    """Makes one episode of two."""
+
+    def reset(self, **options):
+        self.is_first = True
+        return self.env.reset(**options)
+
+    def step(self, action):
+        observation, reward, terminated, *rest = self.env.step(action)
+        if terminated and self.is_first:
+            (observation, _), terminated, self.is_first = self.env.reset(), False, False
+        return observation, reward, terminated, *rest
+
+
+class WarmUp(gymnasium.Wrapper):
+    def reset(self, **options):
+        self.env.reset(**options)
+        return self.env.step(0)[0], {}
+
+
+class Rebuild(gymnasium.Wrapper):
+    """Makes another env for each episode, as one that randomizes a model file does."""
+
+    def reset(self, **options):
+        self.env = Walk(length=4)
+        return self.env.reset(**options)
+
+
+def replace(env):
+    return Walk(length=5)
 
 
 def running_mean(env):
