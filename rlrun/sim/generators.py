@@ -1,9 +1,10 @@
-"""The global random generators of NumPy, Python and torch, which some environments draw from."""
+"""Seeds the random generators of NumPy, Python and torch: the global ones, and an env's own."""
 
 import contextlib
 import random
 import sys
 from collections.abc import Collection, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,22 @@ def seed_generators(names: Collection[str], seed: int) -> None:
         torch.default_generator.manual_seed(~seed % 2**32)
         if "cuda" in names and torch.cuda.is_initialized():
             torch.cuda.manual_seed_all(seed)
+
+
+def is_generator(value: Any) -> bool:
+    is_torchs = (torch := sys.modules.get("torch")) and isinstance(value, torch.Generator)
+    is_numpys = isinstance(value, np.random.Generator | np.random.RandomState)
+    return bool(is_torchs) or is_numpys or type(value) is random.Random
+
+
+def seed_generator(generator: Any, seed: int) -> None:
+    """In place, since others may hold it too."""
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
+    elif isinstance(generator, np.random.RandomState | random.Random):
+        generator.seed(seed % 2**32)
+    elif is_generator(generator):
+        generator.manual_seed(seed)
 
 
 @contextlib.contextmanager

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from rlrun.sim.generators import ALL_GENERATORS, seed_generators
+from rlrun.sim.gym_attributes import OwnGenerators, attribute_fingerprints
 from rlrun.sim.gym_factory import GymFactory
 from rlrun.sim.gym_physics import RandomizedPhysics
 from rlrun.sim.gym_score import Scorekeeper, Step, reward_source
-from rlrun.sim.gym_state import LastingState, attribute_fingerprints
+from rlrun.sim.gym_state import LastingState
 from rlrun.sim.shared_variables import SharedVariables
 from rlrun.spaces import Space
 
@@ -53,10 +54,11 @@ class Member:
         # An env that needs no guard pays for none.
         is_guarded = setup.generators or self._own_values
         self.step: Callable[[Any], Step] = self._guarded_step if is_guarded else self.env.step
-        self._lasting = LastingState(self.env)
+        self._lasting, self._own_generators = LastingState(self.env), OwnGenerators(self.env)
         self._at_start: dict[str, str] = {}
+        self._is_as_made = True
         self._is_inspected = index < _INSPECTED_ENVS and not setup.is_scored
-        self._as_made = attribute_fingerprints(self.env) if self._is_inspected else {}
+        self._first_attributes = attribute_fingerprints(self.env) if self._is_inspected else {}
 
     def reset(self, seed: int) -> tuple[Any, bool]:
         """The first observation, and whether the env itself began anew.
@@ -65,7 +67,10 @@ class Member:
         """
         keeper, self._seed = self.scorekeeper, seed
         resets = keeper.resets if keeper else 0
-        before = self._lasting.save() if self._lasting and not self._setup.is_scored else {}
+        # A replay needs no state for a new env, whose `state_dict` may not work before a reset.
+        needs_state = not (self._is_as_made or self._setup.is_scored)
+        before, self._is_as_made = self._lasting.save() if needs_state else {}, False
+        self._own_generators.seed(seed)
         observation, _ = self._call(self._reset, seed)
         if keeper and keeper.resets == resets:
             return observation, False
@@ -78,12 +83,13 @@ class Member:
     def save(self) -> dict[str, Any]:
         """The lasting state now and where a replay starts, and what to check that replay by."""
         attributes = attribute_fingerprints(self.env) if self._is_inspected else {}
-        changed = dict(attributes.items() - self._as_made.items())
+        changed = dict(attributes.items() - self._first_attributes.items())
         changed |= self._shared.changes() if self._is_inspected else {}
         return {"now": self._lasting.save(), "at_start": self._at_start, "changed": changed}
 
     def load(self, state: dict[str, str]) -> None:
         self._lasting.load(state)
+        self._is_as_made &= not state
 
     def unrestored(self, saved: dict[str, Any]) -> list[str]:
         """The attributes and shared variables that are not as they were saved."""

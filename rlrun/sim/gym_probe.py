@@ -20,9 +20,10 @@ from rlrun.errors import RunError
 from rlrun.signals import outlive_job_signals
 from rlrun.sim.blame import FAILURES, pass_on_stop
 from rlrun.sim.generators import preserving_generators
+from rlrun.sim.gym_attributes import attribute_fingerprints
 from rlrun.sim.gym_factory import GymFactory, layers_of, unpickle_user_code
 from rlrun.sim.gym_rig import Call, Conduct, Rig, Spy, flat, is_close, is_equal, stage_state
-from rlrun.sim.gym_state import LastingState, attribute_fingerprints
+from rlrun.sim.gym_state import LastingState
 from rlrun.sim.hangs import watching_calls
 from rlrun.sim.reach import Reach, is_trusted
 from rlrun.sim.shared_variables import SharedVariables

@@ -21,6 +21,7 @@ import numpy as np
 
 from rlrun.sim.blame import FAILURES, pass_on_stop
 from rlrun.sim.generators import ALL_GENERATORS, seed_generators
+from rlrun.sim.gym_attributes import OwnGenerators
 from rlrun.sim.gym_factory import GymFactory, layers_of
 from rlrun.sim.hangs import Calls
 
@@ -135,6 +136,7 @@ class Rig:
         for wrapping in (*factory.wrappers, *factory.train_wrappers):
             self._add(call(wrapping, self.spies[-1].env))
         self.env = self.spies[-1].env
+        self._own_generators = OwnGenerators(self.env)
 
     def close(self) -> None:
         self._call(self.env.close)
@@ -183,6 +185,7 @@ class Rig:
     def _play(self, spy: Spy, method: str, argument: Any) -> Call:
         if method == "reset" and argument.get("seed") is not None:
             seed_generators(ALL_GENERATORS, argument["seed"])
+            self._own_generators.seed(argument["seed"])
         self._call(spy.call, method, argument)
         return spy.calls[-1]
 

@@ -4,14 +4,12 @@ The env or a wrapper offers it with `state_dict()` and `load_state_dict(state)`.
 """
 
 import operator
-from collections.abc import Iterator
 from typing import Any
 
-from gymnasium import Env, wrappers
+from gymnasium import wrappers
 
 from rlrun.sim.gym_factory import AnyEnv, layers_of
-from rlrun.sim.plain import fingerprint, freeze, thaw
-from rlrun.sim.reach import is_trusted
+from rlrun.sim.plain import freeze, thaw
 
 _LASTING_ATTRIBUTES = {
     wrappers.NormalizeReward: (
@@ -34,9 +32,6 @@ class LastingState:
             if (holder := _holder(layer)) is not None
         }
 
-    def __bool__(self) -> bool:
-        return bool(self._holders)
-
     def save(self) -> dict[str, str]:
         states = {name: holder.state_dict() for name, holder in self._holders.items()}
         try:
@@ -48,25 +43,6 @@ class LastingState:
         for name, holder in self._holders.items():
             if name in saved:
                 holder.load_state_dict(thaw(saved[name]))
-
-
-def attribute_fingerprints(env: AnyEnv) -> dict[str, int | None]:
-    """Of what the user's layers hold, so that a resume can name what it did not bring back."""
-    return {
-        name: fingerprint(value)
-        for layer in layers_of(env)
-        if not is_trusted(type(layer))
-        for name, value in _attributes(layer, type(layer).__name__, depth=1)
-    }
-
-
-def _attributes(owner: Any, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
-    for name, value in getattr(owner, "__dict__", {}).items():
-        is_part = not (is_trusted(type(value)) or isinstance(value, Env | type))
-        if is_part and depth:
-            yield from _attributes(value, f"{prefix}.{name}", depth - 1)
-        elif name != "_np_random_seed":
-            yield f"{prefix}.{name}", value
 
 
 def _holder(layer: Any) -> Any:

@@ -58,6 +58,8 @@ def _tagged(value: Any) -> Any:
         return value
     if isinstance(value, bytes):
         return ["bytes", base64.b64encode(value).decode()]
+    if isinstance(value, np.random.Generator):
+        return ["generator", _tagged(value.bit_generator.state)]
     if isinstance(value, Mapping):
         return ["dict", *([_tagged(key), _tagged(item)] for key, item in value.items())]
     if isinstance(value, deque):
@@ -80,6 +82,11 @@ def _untagged(value: Any) -> Any:
             return array if kind == "array" else array[()]
         case ["bytes", data]:
             return base64.b64decode(data)
+        case ["generator", tagged]:
+            state = _untagged(tagged)
+            bits = getattr(np.random, state["bit_generator"])()
+            bits.state = state
+            return np.random.Generator(bits)
         case ["dict", *pairs]:
             return {_untagged(key): _untagged(item) for key, item in pairs}
         case ["deque", longest, *items]:

@@ -29,6 +29,8 @@ LAPS = wrapped("Laps", key="train_wrappers")
         tricky("NumpyDice"),
         f"{tricky('NumpyDice')} algo=ars steps=200",
         tricky("PythonDice"),
+        tricky("OwnDice"),
+        tricky("Snapshot"),
         tricky("TorchDice"),
     ],
 )

@@ -72,3 +72,10 @@ def test_margin_agrees_with_the_summary(train, env):
     run = train(f"{env} steps=64")
     (margin,) = cli(f"margin {run} --episodes 4 --max-lag 1 --json").json()["runs"]
     assert margin["reference_return"] == run.summary["return_mean"]
+
+
+@pytest.mark.parametrize("kind", ["numpy", "old", "python", "torch"])
+def test_an_env_with_its_own_generator_is_scored_on_many_episodes(train, kind):
+    run = train(f"{tricky('OwnDice', kind=kind)} steps=128 eval.every=64")
+    (selection,) = logged(run, "eval/return")
+    assert run.summary["return_std"] > 0 and run.summary["return_mean"] != selection

@@ -164,6 +164,35 @@ class Settling(Walk):
         return super().step(action)
 
 
+class OwnDice(Walk):
+    """Seeds its generator once, and never again."""
+
+    def __init__(self, kind="numpy"):
+        super().__init__()
+        if kind == "torch":
+            import torch
+
+            self.dice = torch.Generator().manual_seed(0)
+            self.draw = lambda: torch.rand((), generator=self.dice).item()
+        else:
+            kinds = {"numpy": np.random.default_rng, "old": np.random.RandomState}
+            self.dice = kinds.get(kind, random.Random)(0)
+            self.draw = self.dice.random
+
+    def pay(self, action):
+        return self.draw()
+
+
+class Snapshot(Side):
+    """Its state exists only after a reset."""
+
+    def state_dict(self):
+        return {"age": self.age, "np_random": self.np_random}
+
+    def load_state_dict(self, state):
+        self.age, self.np_random = state["age"], state["np_random"]
+
+
 class Fragile(Walk):
     """Does `deed` in its `at`th call of the method `where`."""
 
