@@ -42,7 +42,7 @@ class SharedVariables:
         """Give the variables these values, and return those that they had."""
         previous = [variable.get() for variable in self._variables]
         for variable, value, present in zip(self._variables, values, previous, strict=True):
-            if value is not present:
+            if value is not present and not _is_connection(present):
                 variable.set(value)
         return previous
 
@@ -75,8 +75,17 @@ class SharedVariables:
             _leftovers[_key(variable)] = _Leftover(variable, first, last, fingerprint(last))
 
     def _changed(self) -> list[tuple[Variable, Any]]:
-        pairs = zip(self._variables, self._firsts, strict=True)
-        return [pair for pair in pairs if fingerprint(pair[0].get()) != fingerprint(pair[1])]
+        return [
+            (variable, first)
+            for variable, first in zip(self._variables, self._firsts, strict=True)
+            if fingerprint(variable.get()) != fingerprint(first)
+            and not _is_connection(variable.get())
+        ]
+
+
+def _is_connection(value: Any) -> bool:
+    """What an env opens on first use, such as a port or a log file, stays open for all envs."""
+    return hasattr(value, "close")
 
 
 def _key(variable: Variable) -> tuple[int, str]:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness import cli
+import tricky_envs
+from harness import TINY, cli
 from tricky import tricky, wrapped
 
 
@@ -79,3 +80,10 @@ def test_an_env_with_its_own_generator_is_scored_on_many_episodes(train, kind):
     run = train(f"{tricky('OwnDice', kind=kind)} steps=128 eval.every=64")
     (selection,) = logged(run, "eval/return")
     assert run.summary["return_std"] > 0 and run.summary["return_mean"] != selection
+
+
+def test_what_an_env_opens_on_first_use_is_opened_once(monkeypatch):
+    monkeypatch.setattr(tricky_envs, "port", None)
+    result = cli(f"train {TINY['ppo']} {tricky('Serial')} steps=128 eval.every=64")
+    assert result.status == 0 and "share" not in result.out
+    tricky_envs.port.close()

@@ -17,6 +17,7 @@ from gymnasium.spaces import Box, Discrete
 
 PROGRESS = {"level": 0}
 rounds = 0
+port = None
 
 
 class Walk(gymnasium.Env):
@@ -191,6 +192,16 @@ class Snapshot(Side):
 
     def load_state_dict(self, state):
         self.age, self.np_random = state["age"], state["np_random"]
+
+
+class Serial(Walk):
+    """Opens its port on first use, which works only once."""
+
+    def reset(self, **options):
+        global port
+        if port is None:
+            port = open("port", "x")  # noqa: SIM115
+        return super().reset(**options)
 
 
 class Fragile(Walk):
