@@ -38,8 +38,9 @@ class GymEnv(HostEnv):
             batch.is_scored,
             batch.factors,
             stack.generators,
-            stack.hides_score,
-            bool(stack.shared),
+            keeps_score=stack.hides_score,
+            shares_variables=bool(stack.shared),
+            may_be_reused=batch.is_scored and stack.is_self_contained and not batch.factors,
         )
         self._group: GymGroup | GymPool
         timeout = source.config.timeout
@@ -58,8 +59,6 @@ class GymEnv(HostEnv):
         self._unrestored: list[str] = []
 
     def start_episodes(self) -> None:
-        if self.batch.is_scored:
-            self.renew()  # so that a score does not depend on how its episodes fall into waves
         self._group.reset()
         if self._journal:
             self._journal.start_round()
@@ -68,9 +67,6 @@ class GymEnv(HostEnv):
         if self._journal:
             self._journal.add_step()
         self._group.step()
-
-    def renew(self) -> None:
-        self._group.discard()
 
     def take_own_episodes(self) -> EpisodeTotals | None:
         if not self._setup.keeps_score:

@@ -23,6 +23,8 @@ from rlrun.sim.hangs import HangWatch, Hung, describe_hang
 from rlrun.sim.reach import Reach
 from rlrun.sim.shared_variables import SharedVariables
 
+_MAKING = "its constructor"
+
 
 class GymGroup:
     """Each env is made when its first episode starts, since that may draw random numbers too.
@@ -41,20 +43,28 @@ class GymGroup:
     ) -> None:
         self._setup, self._indices, self._exchange = setup, indices, exchange
         self._members: dict[int, Member] = {}
+        self._is_reusable = setup.may_be_reused
+        self._when_new: list[bytes | None] = []  # each env's digest after its first reset
         self._calls = itertools.count(1)
         self._timeout = timeout
         self._shared = shared or SharedVariables()
         if shared is None and setup.shares_variables:
-            self._for_each(indices[:1], self._find_shared_variables, "being made")
+            self._for_each(indices[:1], self._find_shared_variables, _MAKING)
         if not setup.is_scored:
             self._shared.begin_training()
         self._watch = HangWatch(timeout, lambda: exchange.progress(indices)) if timeout else None
 
     def reset(self) -> None:
+        """A scored episode is played in a new env, or in one that cannot be told from new."""
+        if self._setup.is_scored:
+            if self._reset_to_new():
+                return
+            self.discard()
         if not self._members:
             self._exchange.first_seeds[self._indices] = self._exchange.seeds[self._indices]
-            self._for_each(self._indices, self._make, "being made")
+            self._for_each(self._indices, self._make, _MAKING)
         self._for_each(self._indices, self._reset, "a reset")
+        self._when_new = self._digests() if self._is_reusable else []
 
     def step(self) -> None:
         envs = self._indices
@@ -65,7 +75,7 @@ class GymGroup:
 
     def discard(self) -> None:
         """Close the envs, so that the next episodes are played in new ones."""
-        self._for_each(list(self._members), lambda env: self._members.pop(env).close(), "closing")
+        self._for_each(list(self._members), lambda env: self._members.pop(env).close(), "close")
 
     def take_episodes(self) -> list[tuple[int, float, int]]:
         """Each env's own episodes since the last call. Without autoreset, cut ones count too."""
@@ -80,15 +90,15 @@ class GymGroup:
     def save(self) -> list[dict[str, Any]]:
         saved: list[dict[str, Any]] = []
         members = self._members
-        self._for_each(members, lambda env: saved.append(members[env].save()), "being saved")
+        self._for_each(members, lambda env: saved.append(members[env].save()), "state_dict")
         return saved
 
     def restore(self, states: Sequence[dict[str, str]]) -> None:
         """Give each env of the batch its lasting state."""
         if not self._members:
-            self._for_each(self._indices, self._make, "being made")
-        load = self._members
-        self._for_each(self._indices, lambda env: load[env].load(states[env]), "load_state_dict")
+            self._for_each(self._indices, self._make, _MAKING)
+        members = self._members
+        self._for_each(members, lambda env: members[env].load(states[env]), "load_state_dict")
 
     def replay(self, rounds: Sequence[Round]) -> list[str]:
         """Play each env's steps again since it last began anew. Returns any failure."""
@@ -119,6 +129,23 @@ class GymGroup:
             if not self._setup.is_scored:
                 self._shared.end_training()
 
+    def _reset_to_new(self) -> bool:
+        """Reset the used envs if they may then be as they were when new, and say if they are."""
+        exchange, envs = self._exchange, self._indices
+        has_same_seeds = np.array_equal(exchange.seeds[envs], exchange.first_seeds[envs])
+        if not (self._members and self._when_new and all(self._when_new) and has_same_seeds):
+            return False
+        self._for_each(envs, self._reset, "a reset")
+        self._is_reusable = self._digests() == self._when_new
+        return self._is_reusable
+
+    def _digests(self) -> list[bytes | None]:
+        observations = self._exchange.observations
+        return [
+            member.digest([leaf[env] for leaf in observations])
+            for env, member in self._members.items()
+        ]
+
     def _for_each(self, envs: Iterable[int], call: Callable[[int], None], doing: str) -> None:
         busy, number = self._exchange.busy, next(self._calls)
         for env in envs:
@@ -138,6 +165,8 @@ class GymGroup:
                 busy[env] = 0
 
     def _moment(self, env: int, doing: str) -> str:
+        if doing == _MAKING:
+            return doing
         exchange = self._exchange
         has_ended = exchange.ages[env] and (exchange.terminated[env] or exchange.truncated[env])
         if doing == "a step" and has_ended and self._setup.autoreset:

@@ -1,5 +1,6 @@
 """One Gymnasium environment of a batch, with all that makes its episodes repeatable."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from rlrun.sim.generators import ALL_GENERATORS, seed_generators
 from rlrun.sim.gym_attributes import OwnGenerators, attribute_fingerprints
+from rlrun.sim.gym_digest import digest
 from rlrun.sim.gym_factory import GymFactory
 from rlrun.sim.gym_physics import RandomizedPhysics
 from rlrun.sim.gym_score import Scorekeeper, Step, reward_source
@@ -19,6 +21,8 @@ from rlrun.spaces import Space
 _SEED_STRIDE = 0x9E3779B1
 # Looking at an env's attributes takes a while, and a few envs show what all of them keep.
 _INSPECTED_ENVS = 16
+# A scored env that is made faster than this is simply made again.
+_SECONDS_WORTH_REUSE = 0.05
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class GymSetup:
     generators: frozenset[str]  # the global ones that the env may draw from
     keeps_score: bool  # whether a wrapper may hide the env's own reward or episodes
     shares_variables: bool
+    may_be_reused: bool  # for another score, if a reset makes it as it was when new
 
 
 class Member:
@@ -49,7 +54,9 @@ class Member:
         self.scorekeeper: Scorekeeper | None = None
         if setup.generators:
             seed_generators(ALL_GENERATORS, seed)
+        start = time.perf_counter()
         self.env = self._call(self._make)
+        self._is_slow_to_make = time.perf_counter() - start > _SECONDS_WORTH_REUSE
         self._physics = RandomizedPhysics(self.env, setup.factors, index) if setup.factors else None
         # An env that needs no guard pays for none.
         is_guarded = setup.generators or self._own_values
@@ -76,6 +83,11 @@ class Member:
             return observation, False
         self._at_start = before
         return observation, True
+
+    def digest(self, observation: Any) -> bytes | None:
+        """Of all its state, if that can be told and is worth the time."""
+        is_wanted = self._setup.may_be_reused and self._is_slow_to_make
+        return digest(self.env, observation, self._own_values) if is_wanted else None
 
     def close(self) -> None:
         self._call(self.env.close)

@@ -30,6 +30,8 @@ _EXTRAS = {
     "gymnasium.envs.box2d": ("box2d", "Box2D"),
     "gymnasium.envs.mujoco": ("mujoco", "mujoco"),
 }
+# Libraries that keep nothing about an env out of sight, as a simulator's client does.
+_DATA_LIBRARIES = {"pandas", "scipy", "torch"}
 _TIMED_STEPS = 20
 _MOST_SECONDS_TIMING = 0.05
 
@@ -43,6 +45,7 @@ class Stack(NamedTuple):
     is_wrapped: bool  # in more than what every env has
     hides_score: bool  # whether a wrapper may hide the env's own reward or episodes
     is_stock: bool  # all of it is Gymnasium's own code
+    is_self_contained: bool  # its attributes hold all of its state
 
     @classmethod
     def of(cls, factory: GymFactory, env: AnyEnv) -> "Stack":
@@ -57,6 +60,7 @@ class Stack(NamedTuple):
             is_wrapped=is_configured or not all(isinstance(each, PASSIVE) for each in layers[1:]),
             hides_score=is_configured or normalizes,
             is_stock=reach.is_stock,
+            is_self_contained=reach.libraries <= _DATA_LIBRARIES,
         )
 
 

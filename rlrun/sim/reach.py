@@ -63,6 +63,7 @@ class Reach:
 
     def __init__(self, layers: Sequence[object]) -> None:
         self.generators: set[str] = set()  # the global ones that it may draw from
+        self.libraries: set[str] = set()  # those that it uses, and whose behaviour is not known
         self._packages = {_package(kind) for layer in layers for kind in type(layer).__mro__}
         self._packages -= _TRUSTED
         self._seen: dict[int, object] = {}
@@ -70,11 +71,13 @@ class Reach:
         self._mentioned: set[str] = set()
         self._rebound: set[str] = set()
         self._rebound_on_self: set[str] = set()  # which leaves a class's attribute as it was
-        if any(map(_is_installed, self._packages)):
-            self.generators |= ALL_GENERATORS  # such packages often load their parts by name
+        # Such packages often load their parts by name, which reading their code would miss.
+        self.libraries.update(filter(_is_installed, self._packages))
         self._pending: list[tuple[Any, bool]] = [(layer, False) for layer in layers]
         while self._pending:
             self._visit(*self._pending.pop())
+        if self.libraries:
+            self.generators |= ALL_GENERATORS
         # Whether all of it is Gymnasium's own code, whose episodes follow from their seeds.
         self.is_stock = not (self._packages or self._mentioned or self.generators)
 
@@ -114,7 +117,7 @@ class Reach:
     def _visit_definition(self, value: Any) -> None:
         if not self._is_own(value):
             if not is_trusted(value):
-                self.generators |= ALL_GENERATORS
+                self.libraries.add(_package(value))
         elif isinstance(value, types.FunctionType):
             self._read(value.__code__, value.__globals__)
             self._pending += [(part, True) for part in (value.__closure__, value.__defaults__)]
@@ -130,6 +133,7 @@ class Reach:
                     self._offer(value, name, value.__name__)
 
     def _read(self, code: types.CodeType, namespace: dict[str, Any]) -> None:
+        """Note the names that it assigns, and go on to whatever its globals and imports are."""
         self._mentioned.update(code.co_names)
         named: Any = None  # what a name such as `np.random.normal` stands for so far
         instructions = list(dis.get_instructions(code))
@@ -152,7 +156,9 @@ class Reach:
                 self._read(constant, namespace)
 
     def _imported(self, name: str) -> types.ModuleType | None:
-        if name.partition(".")[0] not in _TRUSTED or name in ("random", "numpy.random"):
+        if (package := name.partition(".")[0]) not in _TRUSTED:
+            self.libraries.add(package)
+        elif name in ("random", "numpy.random"):
             self.generators |= ALL_GENERATORS
         return sys.modules.get(name)
 

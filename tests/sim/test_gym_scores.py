@@ -1,5 +1,7 @@
 """A score is in the env's own reward, and poses the same problem each time."""
 
+from pathlib import Path
+
 import pytest
 
 import tricky_envs
@@ -87,3 +89,14 @@ def test_what_an_env_opens_on_first_use_is_opened_once(monkeypatch):
     result = cli(f"train {TINY['ppo']} {tricky('Serial')} steps=128 eval.every=64")
     assert result.status == 0 and "share" not in result.out
     tricky_envs.port.close()
+
+
+@pytest.mark.parametrize(("rise", "more"), [(0, ""), (0, wrapped("Tenth")), (1, "")])
+def test_an_env_that_is_slow_to_make_is_reused_if_it_is_as_good_as_new(train, rise, more):
+    env, counts = f"{tricky('Heavy', rise=rise)} {more} eval.episodes=2 algo.num_envs=1", []
+    for every in (0, 32):
+        Path("made").write_text("")
+        run = train(f"{env} steps=128 eval.every={every}")
+        counts.append(len(Path("made").read_text()))
+    assert len(logged(run, "eval/return")) == 1
+    assert (counts[0] == counts[1]) is (rise == 0)

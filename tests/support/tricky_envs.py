@@ -7,7 +7,9 @@ import random
 import signal
 import sys
 import time
+import types
 from collections import deque
+from pathlib import Path
 from typing import ClassVar
 
 import gymnasium
@@ -202,6 +204,22 @@ class Serial(Walk):
         if port is None:
             port = open("port", "x")  # noqa: SIM115
         return super().reset(**options)
+
+
+class Heavy(Walk):
+    """Is slow to make, and notes each time in a file. It can keep a level deep within itself."""
+
+    def __init__(self, rise=0):
+        super().__init__()
+        time.sleep(0.06)
+        with Path("made").open("a") as file:
+            file.write("x")
+        self.table, self.rise = np.ones((300, 300), order="F"), rise
+        self.parts = [types.SimpleNamespace(levels=[0] * 2000)]
+
+    def pay(self, action):
+        self.parts[0].levels[-1] += self.rise * (self.age == self.length)
+        return self.seen + self.parts[0].levels[-1]
 
 
 class Fragile(Walk):
