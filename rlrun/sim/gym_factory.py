@@ -26,7 +26,10 @@ class Wrapping:
     kwargs: dict[str, Any]
 
     def __call__(self, env: AnyEnv) -> AnyEnv:
-        return self.wrapper(env, **copy.deepcopy(self.kwargs))
+        kwargs = copy.deepcopy(self.kwargs)
+        if self.wrapper is gymnasium.wrappers.ResizeObservation and "shape" in kwargs:
+            kwargs["shape"] = tuple(kwargs["shape"])  # which it demands, and a config cannot hold
+        return self.wrapper(env, **kwargs)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """Finds out by experiment what an environment and each of its wrappers do.
 
-To judge a stage by itself, it is called as in a recorded opening, and the stage beneath answers as
-it did then.
+The "opening" is a recording of a new env's first steps. To judge one stage by itself,
+it is called as in the opening, and the stage beneath answers from that recording, its "tape".
 """
 
 import contextlib
+import itertools
 import os
 import pickle
 import sys
@@ -30,8 +31,9 @@ from rlrun.sim.shared_variables import SharedVariables
 
 _OPENING_STEPS = 32
 _OPENING_SECONDS = 0.25
+_WEARING_STEPS = 64
 # A wrapper that changes observations or actions may adapt only now and then.
-_WEARING_STEPS = {"usual": 64, "adaptive": 3000}
+_WEARING_STEPS_IF_ADAPTIVE = 3000
 _WEARING_SECONDS = 1.0
 _OTHER_SEEDS = 4
 # A change that is this many times as large as its variation with the seed is no noise.
@@ -42,6 +44,7 @@ _SYSTEMATIC = 3.0
 class Findings:
     stages: dict[int, Conduct] = field(default_factory=dict)
     is_repeatable: bool = True
+    depends_on_history: bool = False  # the same seed gives the bare env another episode later
     observations: list[Any] = field(default_factory=list)  # of the opening
     shared_changes: list[str] = field(default_factory=list)
     unsavable: str = ""  # why its lasting state could not go into a checkpoint
@@ -81,6 +84,7 @@ def _investigate(
             findings.unsavable = f"The env cannot be saved: {error}."
     with new_rig() as rig:
         findings.is_repeatable = _repeats(rig, -1, openings[-1])
+        findings.depends_on_history = findings.is_repeatable and _moves_on(rig, openings[0])
     if remembering and not findings.is_repeatable:
         with new_rig() as rig:  # one that differs even when new is random, and has no memory
             remembering = [
@@ -100,8 +104,9 @@ def _judge_stages(
     when_new = {stage: stage_state(spy).pickled for stage, spy in wrappers.items()}
     env_when_new = attribute_fingerprints(rig.spies[0].env)
     if any(spy.conduct.transforms or not is_trusted(type(spy.env)) for spy in wrappers.values()):
-        kind = "adaptive" if any(map(_may_adapt, wrappers.values())) else "usual"
-        rig.wander(1000, _WEARING_STEPS[kind], _WEARING_SECONDS, keeps_calls=False)
+        may_adapt = any(map(_may_adapt, wrappers.values()))
+        steps = _WEARING_STEPS_IF_ADAPTIVE if may_adapt else _WEARING_STEPS
+        rig.wander(1000, steps, _WEARING_SECONDS, keeps_calls=False)
     remembering = []
     for stage, spy in wrappers.items():
         if not spy.conduct.transforms:
@@ -122,6 +127,14 @@ def _judge_stages(
 def _repeats(rig: Rig, stage: int, opening: Sequence[Call]) -> bool:
     pairs = zip(opening, rig.repeat(stage, opening, is_taped=False), strict=False)
     return all(is_equal(old.result, new.result) for old, new in pairs)
+
+
+def _moves_on(rig: Rig, opening: Sequence[Call]) -> bool:
+    """Whether the bare env plays the opening's first episode in two ways, one after the other."""
+    reset, *rest = opening
+    episode = [reset, *itertools.takewhile(lambda call: call.method == "step", rest)]
+    is_seeded = reset.argument.get("seed") is not None
+    return is_seeded and not _repeats(rig, 0, rig.repeat(0, episode, is_taped=False))
 
 
 def _may_adapt(spy: Spy) -> bool:

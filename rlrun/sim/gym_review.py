@@ -123,6 +123,12 @@ def review_env(
         review.refusals += _lost_in_float32(source.spec.observations, findings.observations)
         _judge_bounds(source.spec.actions, review)
         review.notes += _obstacles_to_repeating(findings)
+        if findings.depends_on_history:
+            review.notes.append(
+                "The env's episodes depend on those before them, and each scored episode is the "
+                "first of a new env. If it goes through scenarios in turn, scores meet only the "
+                "first one: draw them from self.np_random instead."
+            )
     return review
 
 
@@ -183,7 +189,13 @@ def _as_plain(value: Any) -> Any:
 
 def _judge_wrapper(stage: _Stage, review: Review) -> None:
     conduct = stage.conduct
-    if conduct.remembers or stage.has(wrappers.NormalizeObservation):
+    if stage.has(wrappers.NormalizeObservation):
+        review.refusals.append(
+            f"{stage} applies NormalizeObservation, whose statistics cannot go with the policy. "
+            "Take that out, with any clipping of its output: the policy does both by itself."
+        )
+        review.unsaved.append(stage.target)
+    elif conduct.remembers:
         review.refusals.append(
             f"{stage} changes observations or actions by what it kept from earlier episodes, such "
             "as running statistics, and that state cannot go with the policy. Remove it, since "
@@ -196,12 +208,17 @@ def _judge_wrapper(stage: _Stage, review: Review) -> None:
             "delivered without it. Move it to env.wrappers."
         )
     elif stage.origin == _SCORED and conduct.skips_resets:
+        is_mixed = conduct.transforms or conduct.repeats_actions
+        culprit = "only the part of it that does so" if is_mixed else "it"
         review.notes.append(
             f"{stage} ends episodes that the env goes on with, so a score covers only their first "
-            "part. To score them whole, move it to env.train_wrappers."
+            f"part. To score them whole, move {culprit} to env.train_wrappers."
         )
     elif stage.origin == _SCORED and "rewards" in conduct.changes:
-        review.notes.append(f"{stage} changes rewards. Training uses those, and scores the env's.")
+        review.notes.append(
+            f"{stage} changes rewards. Training uses those, but scores and `best` use the env's "
+            "own. If its rewards are the task, register the wrapped env under an id of its own."
+        )
 
 
 def _obstacles_to_repeating(findings: Findings) -> Iterator[str]:

@@ -41,6 +41,7 @@ def test_the_policy_takes_over_from_a_normalizer(train, key):
         (f"{wrapped('Centre')} {wrapped('Laps', key='train_wrappers')}", "Centre in env.wrappers"),
         (f"{wrapped('Centre')} env.id=tricky_envs:Ladder-v0", "Centre in env.wrappers"),
         ("env.id=tricky_envs:NormalView-v0", "NormalizeObservation in the env's registration"),
+        (wrapped("usual_stack"), "usual_stack in env.wrappers applies NormalizeObservation"),
         (wrapped(".NormalizeObservation", "Clip"), "Clip in env.wrappers works on the output"),
         (wrapped("Shift", key="train_wrappers"), "Shift in env.train_wrappers changes what"),
         (wrapped("Flip", key="train_wrappers"), "Flip in env.train_wrappers changes what"),
@@ -70,6 +71,20 @@ def test_what_cannot_go_with_the_policy_is_refused_before_training(train, env, m
 )
 def test_wrappers_without_lasting_effects_are_accepted(train, env):
     assert train(f"{tricky('Walk')} {env} steps=64").is_finished
+
+
+@pytest.mark.parametrize(
+    ("env", "phrase", "is_said"),
+    [
+        (tricky("Ladder"), "scenarios in turn", True),
+        (f"{tricky('Side')} {wrapped('.NormalizeReward', 'Laps')}", "scenarios in turn", False),
+        (f"{tricky('Walk')} {wrapped('Laps')}", "move it to", True),
+        (f"{tricky('Walk')} {wrapped('flipped_laps')}", "move only the part", True),
+    ],
+)
+def test_a_run_says_what_its_scores_leave_out(env, phrase, is_said):
+    said = " ".join(cli(f"train {TINY['ppo']} {env} steps=64").out.split())
+    assert (phrase in said) is is_said
 
 
 def test_the_export_names_what_the_robot_must_apply(train):

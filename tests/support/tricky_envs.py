@@ -419,6 +419,14 @@ def replace(env):
     return Walk(length=5)
 
 
+def usual_stack(env):
+    return Clip(wrappers.NormalizeObservation(env))
+
+
+def flipped_laps(env):
+    return Laps(Flip(env))
+
+
 def running_mean(env):
     mean = np.zeros(1, np.float32)
 
