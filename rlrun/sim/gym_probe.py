@@ -113,7 +113,8 @@ def _judge_stages(
             continue
         opening = openings[stage]
         rewinds[stage - 1]()  # noise from a generator of its own is no memory
-        if not _acts_alike(opening, rig.repeat(stage, opening, is_taped=True)):
+        again = rig.repeat(stage, opening, is_taped=True)
+        if _begins_anew(again) and not _acts_alike(opening, again):
             # It may only show what the env remembers, such as its level.
             is_unchanged = when_new[stage] and stage_state(spy).pickled == when_new[stage]
             has_moved = attribute_fingerprints(rig.spies[0].env) != env_when_new
@@ -154,6 +155,11 @@ def _inputs(call: Call) -> np.ndarray:
     return flat(
         [() if call.is_last else observation, call.argument if call.method == "step" else ()]
     )
+
+
+def _begins_anew(calls: Sequence[Call]) -> bool:
+    """A stage that ends episodes early, as at a lost life, may go on with its game instead."""
+    return any(inner.method == "reset" for first in calls[:1] for inner in first.beneath)
 
 
 def _acts_alike(first: Sequence[Call], second: Sequence[Call]) -> bool:

@@ -13,6 +13,7 @@ import tricky_envs
 from harness import ROOT, TINY, cli
 from rlrun.errors import UsageError
 from rlrun.runs.folder import Run
+from rlrun.sim.gym_factory import Wrapping
 from tricky import tricky, wrapped
 
 
@@ -143,3 +144,10 @@ def test_an_env_that_cannot_be_made_says_why(train, env, message):
 def test_a_loaded_policy_refuses_a_wrong_observation_as_documented(train):
     with pytest.raises(UsageError, match="has the shape"):
         rlrun.load_policy(train(f"{tricky('Walk')} steps=1"))([1, 2])
+
+
+def test_the_shape_of_a_resize_can_be_given_as_a_list(monkeypatch):
+    # The real one needs OpenCV.
+    monkeypatch.setattr(gymnasium.wrappers, "ResizeObservation", lambda env, shape: shape)
+    resize = Wrapping("resize", gymnasium.wrappers.ResizeObservation, {"shape": [8, 8]})
+    assert resize(None) == (8, 8)

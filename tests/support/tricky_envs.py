@@ -202,7 +202,7 @@ class Serial(Walk):
     def reset(self, **options):
         global port
         if port is None:
-            port = open("port", "x")  # noqa: SIM115
+            port = Path("port").open("x")  # noqa: SIM115
         return super().reset(**options)
 
 
