@@ -4,7 +4,7 @@ import copy
 import importlib
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,13 +78,14 @@ def unpickle_user_code(path: list[str], module: str, pickled: bytes) -> Any:
     return pickle.loads(pickled)
 
 
+def close_env(env: AnyEnv) -> None:
+    """Also drop the hooks on its layers, whose reference cycles would keep it in memory."""
+    env.close()
+    for layer in layers_of(env):
+        vars(layer).pop("step", None)
+        vars(layer).pop("reset", None)
+
+
 def layers_of(env: Any) -> list[Any]:
     """The bare env, and then its wrappers."""
-    return list(_outermost_first(env))[::-1]
-
-
-def _outermost_first(env: Any) -> Iterator[Any]:
-    yield env
-    while isinstance(env, gymnasium.Wrapper):
-        env = env.env
-        yield env
+    return [*layers_of(env.env), env] if isinstance(env, gymnasium.Wrapper) else [env]

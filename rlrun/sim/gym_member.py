@@ -10,7 +10,7 @@ import numpy as np
 from rlrun.sim.generators import ALL_GENERATORS, seed_generators
 from rlrun.sim.gym_attributes import OwnGenerators, attribute_fingerprints
 from rlrun.sim.gym_digest import digest
-from rlrun.sim.gym_factory import GymFactory
+from rlrun.sim.gym_factory import GymFactory, close_env
 from rlrun.sim.gym_physics import RandomizedPhysics
 from rlrun.sim.gym_score import Scorekeeper, Step, reward_source
 from rlrun.sim.gym_state import LastingState
@@ -90,7 +90,8 @@ class Member:
         return digest(self.env, observation, self._own_values) if is_wanted else None
 
     def close(self) -> None:
-        self._call(self.env.close)
+        self._call(close_env, self.env)
+        del self.step  # which may refer back to this member
 
     def save(self) -> dict[str, Any]:
         """The lasting state now and where a replay starts, and what to check that replay by."""

@@ -35,7 +35,7 @@ _WEARING_STEPS = 64
 # A wrapper that changes observations or actions may adapt only now and then.
 _WEARING_STEPS_IF_ADAPTIVE = 3000
 _WEARING_SECONDS = 1.0
-_OTHER_SEEDS = 4
+_SEED_SHIFTS = (100, 200, 300, 400)
 # A change that is this many times as large as its variation with the seed is no noise.
 _SYSTEMATIC = 3.0
 
@@ -120,8 +120,9 @@ def _judge_stages(
             has_moved = attribute_fingerprints(rig.spies[0].env) != env_when_new
             if not (is_unchanged and (has_moved or not _repeats(rig, 0, openings[0]))):
                 remembering.append(stage)
-        others = [rig.repeat(stage, opening, True, 100 * (1 + n)) for n in range(_OTHER_SEEDS)]
-        spy.conduct.is_systematic = _is_systematic(opening, others)
+        if stage >= rig.first_train_stage:
+            others = [rig.repeat(stage, opening, is_taped=True, shift=n) for n in _SEED_SHIFTS]
+            spy.conduct.is_systematic = _is_systematic(opening, others)
     return remembering
 
 

@@ -22,7 +22,7 @@ import numpy as np
 from rlrun.sim.blame import FAILURES, pass_on_stop
 from rlrun.sim.generators import ALL_GENERATORS, seed_generators
 from rlrun.sim.gym_attributes import OwnGenerators
-from rlrun.sim.gym_factory import GymFactory, layers_of
+from rlrun.sim.gym_factory import GymFactory, close_env, layers_of
 from rlrun.sim.hangs import Calls
 
 _FEWEST_STEPS = 4
@@ -36,7 +36,7 @@ class Conduct:
     repeats_actions: bool = False
     skips_resets: bool = False
     remembers: bool = False  # its observations or actions depend on earlier episodes
-    is_systematic: bool = False  # it changes them in the same way under every seed
+    is_systematic: bool = False  # a train wrapper changes them in the same way under every seed
 
     @property
     def transforms(self) -> bool:
@@ -136,10 +136,11 @@ class Rig:
         for wrapping in (*factory.wrappers, *factory.train_wrappers):
             self._add(call(wrapping, self.spies[-1].env))
         self.env = self.spies[-1].env
+        self.first_train_stage = len(self.spies) - len(factory.train_wrappers)
         self._own_generators = OwnGenerators(self.env)
 
     def close(self) -> None:
-        self._call(self.env.close)
+        self._call(close_env, self.env)
 
     def wander(self, seed: int, steps: int, seconds: float, keeps_calls: bool) -> None:
         """Random actions. An env may well refuse one, and then starts another episode."""
@@ -162,7 +163,10 @@ class Rig:
     def repeat(
         self, stage: int, calls: Sequence[Call], is_taped: bool, shift: int = 0
     ) -> list[Call]:
-        """Make these calls of one stage again, with `shift` added to their seeds."""
+        """Make these calls of one stage again, with `shift` added to their seeds.
+
+        If `is_taped`, the stage beneath answers as it did the first time.
+        """
         spy, repeated = self.spies[stage], []
         try:
             for call in calls:

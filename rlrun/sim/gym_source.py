@@ -18,7 +18,14 @@ from rlrun.imports import import_object, require, search_current_folder
 from rlrun.sim.blame import FAILURES, describe_failure, pass_on_stop
 from rlrun.sim.contract import Spec
 from rlrun.sim.generators import ALL_GENERATORS, preserving_generators, seed_generators
-from rlrun.sim.gym_factory import AnyEnv, GymFactory, Wrapping, import_repeatably, layers_of
+from rlrun.sim.gym_factory import (
+    AnyEnv,
+    GymFactory,
+    Wrapping,
+    close_env,
+    import_repeatably,
+    layers_of,
+)
 from rlrun.sim.gym_physics import physical_parameters
 from rlrun.sim.gym_score import PASSIVE
 from rlrun.sim.hangs import Calls, watching_calls
@@ -108,7 +115,7 @@ class GymSource:
             try:
                 yield env, call
             finally:
-                call(env.close)
+                call(close_env, env)
 
     @cached_property
     def seconds_per_step(self) -> float:
@@ -242,10 +249,9 @@ def _control_period(env: AnyEnv, is_wrapped: bool) -> float | None:
     return period * len(calls) or None
 
 
-def _time_limit(env: Any) -> int | None:
+def _time_limit(env: AnyEnv) -> int | None:
     """The outermost limit. A wrapper around it that repeats actions only shortens episodes."""
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            return int(env._max_episode_steps)
-        env = env.env
+    for layer in reversed(layers_of(env)):
+        if isinstance(layer, gymnasium.wrappers.TimeLimit):
+            return int(layer._max_episode_steps)
     return None

@@ -1,5 +1,6 @@
 """A score is in the env's own reward, and poses the same problem each time."""
 
+import gc
 from pathlib import Path
 
 import pytest
@@ -100,3 +101,12 @@ def test_an_env_that_is_slow_to_make_is_reused_if_it_is_as_good_as_new(train, ri
         counts.append(len(Path("made").read_text()))
     assert len(logged(run, "eval/return")) == 1
     assert (counts[0] == counts[1]) is (rise == 0)
+
+
+def test_the_envs_of_past_evaluations_leave_memory_at_once(train):
+    gc.disable()  # a full collection is rare in a process that holds torch
+    try:
+        train(f"{tricky('Counted')} {wrapped('Tenth')} steps=192 eval.every=64")
+        assert not tricky_envs.alive
+    finally:
+        gc.enable()

@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 import types
+import weakref
 from collections import deque
 from pathlib import Path
 from typing import ClassVar
@@ -20,6 +21,7 @@ from gymnasium.spaces import Box, Discrete
 PROGRESS = {"level": 0}
 rounds = 0
 port = None
+alive = weakref.WeakSet()
 
 
 class Walk(gymnasium.Env):
@@ -220,6 +222,12 @@ class Heavy(Walk):
     def pay(self, action):
         self.parts[0].levels[-1] += self.rise * (self.age == self.length)
         return self.seen + self.parts[0].levels[-1]
+
+
+class Counted(NumpyDice):
+    def __init__(self):
+        super().__init__()
+        alive.add(self)
 
 
 class Fragile(Walk):
