@@ -51,15 +51,13 @@ class FastSteps:
             recorded.step.run = _CheckedRunner(recorded, fast, self._give_up)
 
     def read_index_faults(self) -> Callable[[], None]:
-        """Starts a read. Calling the result raises if a task's index was out of range by then."""
-        reads = [
-            (Readback(each.fault), each.places) for each in self._guards if each.fault is not None
-        ]
+        """Starts a read. Calling the result raises if a task had met a fault by then."""
+        reads = [(Readback(each.fault), each) for each in self._guards if each.fault is not None]
 
         def check() -> None:
-            for fault, places in reads:
+            for fault, guard in reads:
                 if number := int(fault.wait()):
-                    raise RunError(f"An index was out of range at {places[number - 1]}.")
+                    raise RunError(guard.messages[number - 1])
 
         return check
 

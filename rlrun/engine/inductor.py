@@ -13,7 +13,8 @@ _OPTIONS: dict[str, Any] = {
     "use_joint_graph_passes": False,  # patterns of attention, which only cost build time
 }
 CPU_OPTIONS: dict[str, Any] = _OPTIONS | {
-    "cpp.enable_floating_point_contract_flag": "fast",
+    # As one multiply-add, a * a - b * b can be negative where a equals b, and its root a NaN.
+    "cpp.enable_floating_point_contract_flag": "off",
     # Waking a second thread costs more than a loop this short.
     "cpp.min_chunk_size": 2048,
     # On a few values, such as one env's observation, a masked vector is slower than a loop.
@@ -25,6 +26,9 @@ GPU_OPTIONS: dict[str, Any] = _OPTIONS | {
     # No choice that changes the rounding may rest on a timing, or a resume would not be exact.
     "deterministic": True,
     "shape_padding": False,
+    # A task must round as it does eagerly: with no multiply-adds, and with true division.
+    "emulate_precision_casts": True,
+    "eager_numerics.division_rounding": True,
 }
 
 

@@ -16,7 +16,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from rlrun.engine.dispatch import OperatorMode
 from rlrun.engine.failures import NotRecordable, NotRepeatable
-from rlrun.engine.indexing import IndexGuard
+from rlrun.engine.guard import FaultGuard
 from rlrun.engine.precision import is_exact
 from rlrun.engine.side_effects import SideEffects
 
@@ -55,12 +55,12 @@ class Recording(NamedTuple):
     program: Program
     tensors: list[Tensor]  # the program's inputs
     written: list[Tensor]  # those of them that it changes
-    guard: IndexGuard
+    guard: FaultGuard
 
 
 def record(step: Callable[[], object]) -> Recording:
     """Record `step`, leaving every tensor as it was."""
-    guard, side_effects = IndexGuard(), SideEffects()
+    guard, side_effects = FaultGuard(), SideEffects()
     _Recorder(guard, strict=False).run(step)  # lets the step make what it makes on first use
     first, second = _Recorder(guard), _Recorder(guard)
     with side_effects.learning():
@@ -84,7 +84,7 @@ def _is_literal(tensor: Tensor) -> bool:
 
 
 class _Recorder(OperatorMode):
-    def __init__(self, guard: IndexGuard, strict: bool = True) -> None:
+    def __init__(self, guard: FaultGuard, strict: bool = True) -> None:
         super().__init__()
         self.recording = Recording(Program(), [], [], guard)
         self._strict = strict
@@ -187,4 +187,12 @@ class _HostReadGuard(TorchFunctionMode):
     ) -> Any:
         if func in (Tensor.numpy, Tensor.tolist, Tensor.__array__):
             raise NotRecordable(f"it takes a tensor's values out of torch ({func.__name__})")
+        if func is torch.nn.functional.one_hot:
+            func = _one_hot
         return func(*args, **(kwargs or {}))
+
+
+def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """On a CPU, torch's own reads the values to check their range. The guard does that here."""
+    width = int(tensor.max()) + 1 if num_classes == -1 else num_classes
+    return tensor.new_zeros(*tensor.shape, width).scatter_(-1, tensor[..., None], 1)

@@ -51,4 +51,16 @@ def as_graph(program: Program, tensors: Sequence[Tensor], rewrites: Rewrites) ->
         return ()
 
     with torch.no_grad():
-        return make_fx(run, tracing_mode="fake")(*tensors)
+        divisions = {aten.floor_divide.default: _floor_divide, aten.div.Tensor_mode: _floor_divide}
+        return make_fx(run, divisions, tracing_mode="fake")(*tensors)
+
+
+def _floor_divide(a: Any, b: Any, rounding_mode: str | None = "floor") -> Any:
+    """Inductor floors the rounded quotient, so its 1.0 // 0.1 is 10, where eager code's is 9."""
+    dtype = torch.result_type(a, b)
+    if rounding_mode != "floor" or not dtype.is_floating_point:
+        return NotImplemented
+    a = a if isinstance(a, Tensor) else torch.full_like(b, a, dtype=dtype)
+    quotient, rest = a / b, a.fmod(b)
+    floor = ((a - rest) / b).round() - (rest.sign() * b < 0).to(dtype)
+    return floor.where(quotient.isfinite(), quotient)

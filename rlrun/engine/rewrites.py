@@ -35,9 +35,11 @@ def rational_tanh(x: Tensor) -> Tensor:
 
 
 def _polynomial(coefficients: Sequence[float], x: Tensor) -> Tensor:
-    total = coefficients[0] * x + coefficients[1]
-    for coefficient in coefficients[2:]:
-        total = total * x + coefficient
+    from torch._inductor.inductor_prims import fma  # a slow import, needed only to build
+
+    total, *rest = (torch.full_like(x, coefficient) for coefficient in coefficients)
+    for coefficient in rest:
+        total = fma(total, x, coefficient)
     return total
 
 
