@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,18 +23,10 @@ _NUDGE, _COARSE_NUDGE = 2**-19, 2**-7
 _NUDGED_PAIRS = 6
 _SENSITIVITY_MARGIN = 4
 
+# Tensors are compared in blocks, since most steps write a single row of a large one.
+_BLOCK = 2**18
 
-class _Change(NamedTuple):
-    """What a call did to one tensor. Most steps write a single row of a large one."""
-
-    positions: Tensor
-    values: Tensor
-
-    def at(self, positions: Tensor, before: Tensor) -> Tensor:
-        """The values after the call at these sorted positions, which include its own."""
-        values = before.take(positions)
-        values[torch.searchsorted(positions, self.positions)] = self.values
-        return values.to(torch.complex128 if values.is_complex() else torch.float64)
+_Change = dict[int, Tensor]  # the blocks of one tensor that a call changed, by their number
 
 
 def find_disagreement(eager: Call, fast: Call, written: Sequence[Tensor]) -> str | None:
@@ -42,16 +35,17 @@ def find_disagreement(eager: Call, fast: Call, written: Sequence[Tensor]) -> str
     Rounding can tip a threshold or a choice, or be magnified. So a difference counts only if eager
     code does not differ from itself as much when it is made to round in other ways.
     """
-    expected, actual = _changes(eager, written), _changes(fast, written)
-    suspects = [
-        index
-        for index, tensor in enumerate(written)
-        if _differs(tensor, expected[index], actual[index])
+    expected, actual = _changes(eager, written, written), _changes(fast, written, written)
+    suspects = [each for each in zip(written, expected, actual, strict=True) if _differs(*each)]
+    if not suspects:
+        return None
+    nudged = [
+        _changes(_Nudges(seed, sign).around(eager), written, [each[0] for each in suspects])
+        for seed in range(_NUDGED_PAIRS)
+        for sign in (1, -1)
     ]
-    nudged = list(_changes_when_nudged(eager, written)) if suspects else []
-    for index in suspects:
-        tensor = written[index]
-        if _differs(tensor, expected[index], actual[index], *(each[index] for each in nudged)):
+    for (tensor, right, given), *others in zip(suspects, *nudged, strict=True):
+        if _differs(tensor, right, given, *others):
             dtype = str(tensor.dtype).removeprefix("torch.")
             return f"it disagrees with eager code on a {dtype} tensor of shape {list(tensor.shape)}"
     return None
@@ -68,36 +62,40 @@ def undoing(tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
             tensor.copy_(original)
 
 
-def _changes(call: Call, written: Sequence[Tensor]) -> list[_Change]:
+def _changes(call: Call, written: Sequence[Tensor], wanted: Sequence[Tensor]) -> list[_Change]:
+    """What the call does to the `wanted` ones among the tensors that it writes."""
     with undoing(written) as originals:
         call()
-        changes = []
-        for tensor, original in zip(written, originals, strict=True):
-            positions = (tensor != original).flatten().nonzero()[:, 0]
-            changes.append(_Change(positions, tensor.take(positions)))
-        return changes
+        before = dict(zip(map(id, written), originals, strict=True))
+        return [_change(before[id(tensor)], tensor) for tensor in wanted]
+
+
+def _change(before: Tensor, after: Tensor) -> _Change:
+    pairs = enumerate(zip(_blocks(before), _blocks(after), strict=True))
+    return {number: new.clone() for number, (old, new) in pairs if not torch.equal(old, new)}
+
+
+def _blocks(tensor: Tensor) -> Sequence[Tensor]:
+    return tensor.flatten().split(_BLOCK)
 
 
 def _differs(before: Tensor, expected: _Change, actual: _Change, *nudged: _Change) -> bool:
-    if all(map(torch.equal, expected, actual)):
-        return False
-    positions = torch.cat([each.positions for each in (expected, actual, *nudged)]).unique()
-    right, given = expected.at(positions, before), actual.at(positions, before)
-    allowed = _ROUNDING * right.abs()
-    if nudged:
-        moves = torch.stack([(each.at(positions, before) - right).abs() for each in nudged])
-        allowed = allowed + _SENSITIVITY_MARGIN * moves.nan_to_num(0.0).amax(0)
-    # Where eager code is not finite either, the run is about to end.
-    error = (given - right).abs().nan_to_num(torch.inf, torch.inf)
-    excess = (error - allowed).nan_to_num(0.0, torch.inf).clamp(min=0)
-    change = (right - before.take(positions).to(right)).abs().nan_to_num(0.0, 0.0)
-    return bool(excess.norm() > _TOLERANCE * change.norm())
-
-
-def _changes_when_nudged(eager: Call, written: Sequence[Tensor]) -> Iterator[list[_Change]]:
-    for seed in range(_NUDGED_PAIRS):
-        for sign in (1, -1):
-            yield _changes(functools.partial(_Nudges(seed, sign).run, eager), written)
+    blocks, wide = _blocks(before), torch.complex128 if before.is_complex() else torch.float64
+    excesses, changes = [], []
+    for number in expected.keys() | actual.keys():
+        old = blocks[number]
+        right, given, *others = (
+            each.get(number, old).to(wide) for each in (expected, actual, *nudged)
+        )
+        allowed = _ROUNDING * right.abs()
+        if others:
+            moves = (torch.stack(others) - right).abs()
+            allowed += _SENSITIVITY_MARGIN * moves.nan_to_num(0.0).amax(0)
+        # Where eager code is not finite either, the run is about to end.
+        error = (given - right).abs().nan_to_num(torch.inf, torch.inf)
+        excesses.append(float((error - allowed).nan_to_num(0.0, torch.inf).clamp(min=0).norm()))
+        changes.append(float((right - old.to(wide)).abs().nan_to_num(0.0, 0.0).norm()))
+    return math.hypot(*excesses) > _TOLERANCE * math.hypot(*changes)
 
 
 class _Nudges(OperatorMode):
@@ -107,9 +105,12 @@ class _Nudges(OperatorMode):
         super().__init__()
         self._seeds, self._sign = itertools.count(seed, _NUDGED_PAIRS), sign
 
-    def run(self, call: Call) -> None:
-        with self:
-            call()
+    def around(self, call: Call) -> Call:
+        def run() -> None:
+            with self:
+                call()
+
+        return run
 
     def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         results = operator(*args, **kwargs)
