@@ -1,16 +1,18 @@
 """What a task changes on itself, against the rules, so that it can be saved and set back."""
 
+import inspect
 import pickle
 import random
 from collections.abc import Iterator
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
-from rlrun.sim.plain import freeze, thaw
+from rlrun.sim.plain import fingerprint, freeze, thaw
 from rlrun.sim.reach import Variable
 
 _DEEPEST = 4
@@ -63,7 +65,7 @@ def saved_value(variable: Variable) -> str | None:
         return None
 
 
-def restore_value(variable: Variable, text: str) -> None:
+def restore_value(variable: Variable, text: str, device: torch.device) -> None:
     present, saved = variable.get(), thaw(text)
     match present:
         case np.random.Generator():
@@ -73,7 +75,8 @@ def restore_value(variable: Variable, text: str) -> None:
         case random.Random():
             present.setstate(saved)
         case _:
-            variable.set(_in_place(present, saved))
+            placed = tree_map_only(Tensor, lambda each: each.to(device), saved)
+            variable.set(_in_place(present, placed))
 
 
 def _variables(task: object) -> dict[str, Variable]:
@@ -109,6 +112,8 @@ def _fingerprint(value: object) -> object:
         return id(value), value.is_inference() or value._version
     if isinstance(value, list | tuple):
         return [_fingerprint(item) for item in value]
+    if isinstance(value, FunctionType) and value.__closure__:
+        return id(value), list(map(fingerprint, inspect.getclosurevars(value).nonlocals.values()))
     try:
         return pickle.dumps(value)
     except (pickle.PicklingError, TypeError, AttributeError):

@@ -149,7 +149,7 @@ class TaskEnv(Env):
         for key, keeper in self._keepers().items():
             for label, text in state.pop(prefix + key, {}).items():
                 if (variable := keeper.find(label)) and text is not None:
-                    restore_value(variable, text)
+                    restore_value(variable, text, self.batch.device)
                 else:
                     self._unrestored.append(label)
         super()._load_from_state_dict(state, prefix, *rest)

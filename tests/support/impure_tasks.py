@@ -156,3 +156,14 @@ class Outgrows(Clock):
         clock, _, ended = super().step(state, action, random)
         count = state["count"] + self.by
         return clock | {"count": count}, (count - 1) / self.by, ended
+
+
+class Lazy(Clock):
+    """Makes a constant on first use."""
+
+    gain = None
+
+    def observe(self, state):
+        if self.gain is None:
+            self.gain = torch.ones(1, device=state["t"].device)
+        return self.gain * super().observe(state)

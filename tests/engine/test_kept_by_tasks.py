@@ -1,0 +1,23 @@
+"""What a task keeps in unusual places."""
+
+import pytest
+import torch
+
+from harness import algorithm_of, cli
+from interruptions import train_with_a_stop
+
+
+def test_a_counter_in_a_closure_stays_out_of_scores_and_is_named_when_lost(train):
+    settings = "env=task env.target=impure_tasks:Keeps +env.kwargs.where=closure"
+    run = train(f"{settings} +env.kwargs.after=40 eval.every=64")
+    assert [row["eval/return"] for row in run.metrics] == [5] * 5
+    assert "lost Keeps.advance" in cli(f"resume {train_with_a_stop(settings, after=2)}").out
+
+
+@pytest.mark.filterwarnings("ignore:.*to a meta parameter")
+def test_a_constant_that_was_made_on_first_use_is_resumed_on_the_tasks_device():
+    settings = "env=task env.target=impure_tasks:Lazy"
+    with algorithm_of(settings) as first, algorithm_of(settings, device="meta") as second:
+        second.env.load_state_dict(first.env.state_dict())
+        with torch.no_grad():
+            second.engine_steps[0].run(1)
