@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 
+from rlrun.engine.garbage import collector_paused
 from rlrun.engine.precision import allowing_tf32
 
 Launch = Callable[[], None]
@@ -54,8 +55,10 @@ class Capturer:
 
     def capture(self, call: Callable[[], object], times: int) -> Launch:
         graph = torch.cuda.CUDAGraph()
-        # After a failed capture, torch leaves its own stream selected. The outer block undoes that.
         with (
+            # Freeing an earlier run's graph would spoil this capture.
+            collector_paused(),
+            # After a failed capture, torch leaves its own stream selected. This undoes that.
             torch.cuda.stream(torch.cuda.current_stream()),
             # Other threads, such as NCCL's watchdog, may go on calling CUDA meanwhile.
             torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"),

@@ -39,21 +39,27 @@ def is_exact() -> bool:
 def is_coarse_product(operator: Any) -> bool:
     """Whether a call of this operator, made now, may round to TF32 or to bfloat16."""
     is_product = operator.overloadpacket in _PRODUCTS | _CONVOLUTIONS
-    return is_product and torch.backends.cuda.matmul.allow_tf32 and not is_exact()
+    return is_product and torch.backends.cuda.matmul.fp32_precision == "tf32" and not is_exact()
 
 
 @contextlib.contextmanager
 def allowing_tf32(allowed: bool) -> Iterator[None]:
     """cuBLAS and cuDNN read these switches whenever a kernel is launched or captured."""
-    libraries: tuple[Any, ...] = (torch.backends.cuda.matmul, torch.backends.cudnn)
-    previous = [library.allow_tf32 for library in libraries]
-    for library in libraries:
-        library.allow_tf32 = allowed
+    backends: Any = torch.backends
+    matmul, cudnn = backends.cuda.matmul, backends.cudnn
+
+    def switch(products: str, convolutions: str, recurrences: str) -> None:
+        # torch has an old and a new set. The old one raises if it is read while they disagree.
+        matmul.allow_tf32, cudnn.allow_tf32 = products == "tf32", convolutions == "tf32"
+        matmul.fp32_precision = products
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = convolutions, recurrences
+
+    previous = [each.fp32_precision for each in (matmul, cudnn.conv, cudnn.rnn)]
+    switch(*["tf32" if allowed else "ieee"] * 3)
     try:
         yield
     finally:
-        for library, value in zip(libraries, previous, strict=True):
-            library.allow_tf32 = value
+        switch(*previous)
 
 
 class CoarseProducts(OperatorMode):

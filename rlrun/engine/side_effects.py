@@ -5,7 +5,6 @@ But it has to count in each of them, and that can be seen.
 """
 
 import contextlib
-import gc
 import inspect
 import pickle
 import random
@@ -19,6 +18,7 @@ import numpy as np
 from torch import Tensor
 
 from rlrun.engine.failures import NotRepeatable
+from rlrun.engine.garbage import collector_paused
 
 _LIBRARIES = {"rlrun", "torch", "numpy", "gymnasium", "pydantic", *sys.stdlib_module_names}
 _OUTSIDE_WORLD = {
@@ -39,15 +39,13 @@ class SideEffects:
 
     @contextlib.contextmanager
     def learning(self) -> Iterator[None]:
-        previous, was_collecting = sys.getprofile(), gc.isenabled()
-        gc.disable()  # or the finalizers of unrelated objects would pass for part of the step
-        sys.setprofile(self._on_event)
-        try:
-            yield
-        finally:
-            sys.setprofile(previous)
-            if was_collecting:
-                gc.enable()
+        previous = sys.getprofile()
+        with collector_paused():  # or finalizers would pass for part of the step
+            sys.setprofile(self._on_event)
+            try:
+                yield
+            finally:
+                sys.setprofile(previous)
 
     def require_none(self, call: Callable[[], object]) -> None:
         if self._outside:
