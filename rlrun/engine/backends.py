@@ -14,7 +14,7 @@ from rlrun.engine.failures import CompileError
 from rlrun.engine.fused import Call, fuse_steps
 from rlrun.engine.precision import allowing_tf32
 from rlrun.engine.recording import record
-from rlrun.engine.replay import replay
+from rlrun.engine.replay import Replay
 from rlrun.engine.step import Runner, Step, repeating
 from rlrun.errors import describe
 
@@ -56,10 +56,10 @@ def _build(
         return native_steps(steps, threads, cores, report)
     tensors = [tensor for step in steps for tensor in step.lanes[0].tensors]
     device = next((each.device for each in tensors if not each.is_cpu), torch.device("cpu"))
-    entry = None
-    calls: list[Call] = [functools.partial(_replay_lanes, step) for step in steps]
     if backend == "fused":
         calls, entry = fuse_steps(steps, device, threads, cores, report)
+    else:
+        calls, entry = list(map(_replayed, steps)), None
     capturer = Capturer() if device.type == "cuda" else None
     return [
         Built(_captured(capturer, step, call) if capturer else repeating(call), entry)
@@ -67,11 +67,16 @@ def _build(
     ]
 
 
-def _replay_lanes(step: Recorded) -> None:
+def _replayed(step: Recorded) -> Call:
     """In place of the step itself, whose `torch.tensor([...])` would be a copy from the host."""
-    with allowing_tf32(step.step.precision != "float32"):
-        for lane in step.lanes:
-            replay(lane.program, lane.tensors)
+    replay = Replay(step.lanes[0].program)
+
+    def call() -> None:
+        with allowing_tf32(step.step.precision != "float32"):
+            for lane in step.lanes:
+                replay(lane.tensors)
+
+    return call
 
 
 def _captured(capturer: Capturer, step: Recorded, call: Call) -> Runner:

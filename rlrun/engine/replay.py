@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.fx import GraphModule
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
-from rlrun.engine.recording import Program, Slot
+from rlrun.engine.recording import Call, Program, Slot
 
 Rewrites = dict[Any, Callable[..., Any]]  # what to call in place of some operators
 
@@ -21,26 +21,44 @@ _ALWAYS: Rewrites = {
 }
 
 
+class Replay:
+    """`rewrites` may approximate, so they apply only to the calls that allow it.
+
+    A capture calls it hundreds of times, so all that can be worked out once is.
+    """
+
+    def __init__(self, program: Program, rewrites: Rewrites | None = None) -> None:
+        self._inputs = [described.slot for described in program.inputs]
+        self._calls: list[tuple[Callable[..., Any], Call, set[Slot]]] = []
+        approximate, used_later = _ALWAYS | (rewrites or {}), set[Slot]()
+        for call in reversed(program.calls):
+            function = operator.attrgetter(call.operator)(torch.ops)
+            function = (_ALWAYS if call.is_exact else approximate).get(function, function)
+            leaves = tree_leaves((call.results, call.args, call.kwargs))
+            used_last = {leaf for leaf in leaves if isinstance(leaf, Slot)} - used_later
+            used_later |= used_last
+            self._calls.append((function, call, used_last))
+        self._calls.reverse()
+
+    def __call__(self, tensors: Sequence[Tensor]) -> None:
+        values: dict[Slot | None, Tensor] = dict(zip(self._inputs, tensors, strict=True))
+
+        def filled(value: Any) -> Any:
+            if isinstance(value, list | tuple):
+                return list(map(filled, value))
+            return values[value] if isinstance(value, Slot) else value
+
+        for function, call, used_last in self._calls:
+            kwargs = {name: filled(value) for name, value in call.kwargs.items()}
+            result = function(*filled(call.args), **kwargs)
+            results = [result] if isinstance(result, Tensor) else tree_leaves(result)
+            values.update(zip(call.results, results, strict=True))
+            for slot in used_last:
+                del values[slot]
+
+
 def replay(program: Program, tensors: Sequence[Tensor], rewrites: Rewrites | None = None) -> None:
-    """`rewrites` may approximate, so they apply only to the calls that allow it."""
-    values: dict[Slot | None, Tensor] = {
-        described.slot: tensor for described, tensor in zip(program.inputs, tensors, strict=True)
-    }
-    approximate = _ALWAYS | (rewrites or {})
-    last_uses = {
-        slot: call
-        for call in program.calls
-        for slot in tree_leaves((call.results, call.args, call.kwargs))
-        if isinstance(slot, Slot)
-    }
-    for call in program.calls:
-        function = operator.attrgetter(call.operator)(torch.ops)
-        function = (_ALWAYS if call.is_exact else approximate).get(function, function)
-        args, kwargs = tree_map_only(Slot, values.__getitem__, (call.args, call.kwargs))
-        values.update(zip(call.results, tree_leaves(function(*args, **kwargs)), strict=True))
-        for slot in tree_leaves((call.results, call.args, call.kwargs)):
-            if isinstance(slot, Slot) and last_uses[slot] is call:
-                values.pop(slot, None)
+    Replay(program, rewrites)(tensors)
 
 
 def as_graph(program: Program, tensors: Sequence[Tensor], rewrites: Rewrites) -> GraphModule:
