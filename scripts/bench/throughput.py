@@ -54,7 +54,8 @@ def _measure(
     workload: Workload, ours: dict[str, list[str]], repeats: int, device: str
 ) -> list[str]:
     job, is_cpu = replace(workload.job, device=device), device == "cpu"
-    threads = dict.fromkeys(workload.peers, sorted({1, usable_cores()})[0 if is_cpu else -1 :])
+    thread_counts = sorted({1, usable_cores()}) if is_cpu else [usable_cores()]
+    threads = dict.fromkeys(workload.peers, thread_counts)
     samples: dict[str, list[Measured]] = defaultdict(list)
     limits = []
     for _ in range(repeats):
