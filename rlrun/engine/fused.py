@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import torch
 
 from rlrun.engine import cache
 from rlrun.engine.checking import Recorded
-from rlrun.engine.inductor import CPU_OPTIONS, GPU_OPTIONS, build_environment
+from rlrun.engine.inductor import CPU_OPTIONS, build_environment, gpu_options
 from rlrun.engine.precision import allowing_tf32
 from rlrun.engine.replay import as_graph
 from rlrun.engine.rewrites import cpu_rewrites, gpu_rewrites
@@ -53,14 +54,16 @@ def fuse_steps(
 def _fuse(step: Recorded, device: torch.device, threads: int, cores: int) -> Call:
     import torch._inductor  # only now, since it reads its settings when it is first imported
 
+    program, tensors, *_ = step.lanes[0]
     options: dict[str, Any] = {"compile_threads": min(cores, _MOST_COMPILE_THREADS)}
     if device.type == "cpu":
         options, rewrites = options | CPU_OPTIONS | {"cpp.threads": threads}, cpu_rewrites(threads)
     else:
-        options, rewrites = options | GPU_OPTIONS, gpu_rewrites()
-    program, tensors, *_ = step.lanes[0]
+        options, rewrites = options | gpu_options(program), gpu_rewrites()
     switches = functools.partial(allowing_tf32, step.step.precision != "float32")
-    with torch.no_grad(), switches():
+    with torch.no_grad(), switches(), warnings.catch_warnings():
+        # Without a CUDA toolkit, Triton's own maths library is used. It is close enough.
+        warnings.filterwarnings("ignore", ".*Triton's bundled libdevice")
         compiled = torch._inductor.standalone_compile(
             as_graph(program, tensors, rewrites),
             list(tensors),

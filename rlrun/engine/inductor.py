@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from rlrun.engine.recording import Program
+
 _USERS_SETTINGS = ("TORCHINDUCTOR_", "INDUCTOR_", "TORCH_COMPILE", "TORCHDYNAMO_", "AOT_INDUCTOR_")
 
 _OPTIONS: dict[str, Any] = {
@@ -21,15 +23,20 @@ CPU_OPTIONS: dict[str, Any] = _OPTIONS | {
     "cpp.enable_loop_tail_vec": False,
     "cpp.vec_isa_ok": True,  # skips a slow probe of the CPU
 }
-GPU_OPTIONS: dict[str, Any] = _OPTIONS | {
-    "combo_kernels": True,  # independent small kernels share a launch
-    # No choice that changes the rounding may rest on a timing, or a resume would not be exact.
-    "deterministic": True,
-    "shape_padding": False,
-    # A task must round as it does eagerly: with no multiply-adds, and with true division.
-    "emulate_precision_casts": True,
-    "eager_numerics.division_rounding": True,
-}
+
+
+def gpu_options(program: Program) -> dict[str, Any]:
+    return _OPTIONS | {
+        "combo_kernels": True,  # independent small kernels share a launch
+        # A sort, such as ARS's, fails to build if it shares one.
+        "combo_kernels_pointwise_only": any("sort" in call.operator for call in program.calls),
+        # No choice that changes the rounding may rest on a timing, or a resume would not be exact.
+        "deterministic": True,
+        "shape_padding": False,
+        # A task must round as it does eagerly: with no multiply-adds, and with true division.
+        "emulate_precision_casts": True,
+        "eager_numerics.division_rounding": True,
+    }
 
 
 def build_environment(cache: Path) -> dict[str, str]:

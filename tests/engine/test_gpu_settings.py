@@ -9,8 +9,9 @@ from unittest import mock
 import pytest
 import torch
 
+from rlrun.engine import record
 from rlrun.engine.cuda import Capturer
-from rlrun.engine.inductor import GPU_OPTIONS
+from rlrun.engine.inductor import gpu_options
 
 SWITCHING = """
 import torch
@@ -34,7 +35,14 @@ def test_tf32_can_be_switched_after_a_user_set_it_in_torchs_new_way():
 def test_inductor_knows_every_option():
     from torch._inductor import config
 
-    assert GPU_OPTIONS.keys() <= config.get_config_copy().keys()
+    options = gpu_options(record(torch.zeros(1).zero_).program)
+    assert options.keys() <= config.get_config_copy().keys()
+
+
+def test_only_a_step_that_sorts_keeps_its_reductions_apart():
+    values = torch.zeros(3)
+    for step, is_apart in [(values.argsort, True), (values.sum, False)]:
+        assert gpu_options(record(step).program)["combo_kernels_pointwise_only"] == is_apart
 
 
 def test_nothing_is_collected_during_a_capture(monkeypatch):
