@@ -55,8 +55,14 @@ kill-test: install
 scores: install
 	$(BIN)/python -m scripts.scores $(ARGS)
 
+# A GPU machine comes with builds of torch and JAX that suit its driver, so those are used.
+ifneq (,$(findstring cuda,$(ARGS)))
+bench:
+	$(PYTHON) -m scripts.bench $(ARGS)
+else
 bench: install .venv-peers/.installed
 	$(BIN)/python -m scripts.bench $(ARGS)
+endif
 
 .venv/.core: $(SOURCES)
 	$(PYTHON) -m venv .venv

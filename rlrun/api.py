@@ -1,12 +1,15 @@
 """The functions for notebooks and scripts."""
 
 import os
+import re
 import shlex
 import warnings
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from rlrun.errors import UsageError
+from rlrun.imports import import_object
 from rlrun.policy import Controller, Policy
 from rlrun.runs.checkpoints import BEST, load_checkpoint
 from rlrun.sim.unsaved import explain_unsaved, stored_normalizers
@@ -34,10 +37,30 @@ def train(overrides: Sequence[str] | str = ()) -> "Run":
 
 
 def load_policy(
-    run_dir: str | os.PathLike[str], checkpoint: str | os.PathLike[str] = BEST
+    run_dir: str | os.PathLike[str],
+    checkpoint: str | os.PathLike[str] = BEST,
+    allow: Iterable[str | type] | str | type = (),
 ) -> Controller:
-    """A run's policy on the CPU. `checkpoint` is "best", "last" or a file."""
+    """A run's policy on the CPU. `checkpoint` is "best", "last" or a file.
+
+    A policy with a network or distribution of your own needs that class in `allow`: itself, or its
+    name as module:Class. Nothing else is ever imported.
+    """
     _, contents = load_checkpoint(run_dir, checkpoint, note=warnings.warn)
     if unsaved := stored_normalizers(contents["config"]):
         warnings.warn(explain_unsaved(unsaved), stacklevel=2)
-    return Controller(Policy.from_stored(contents["policy"]))
+    allowed = [allow] if isinstance(allow, str | type) else list(allow)
+    return Controller(Policy.from_stored(contents["policy"], partial(_allowed_class, allowed)))
+
+
+def _allowed_class(allowed: list[str | type], key: str, name: str) -> Any:
+    if name in allowed:
+        return import_object(key, name)
+    for each in allowed:
+        # By the class's own name, so that its module may have moved.
+        if isinstance(each, type) and each.__name__ == re.split("[:.]", name)[-1]:
+            return each
+    raise UsageError(
+        f"This policy needs the class {name}, and importing it would run its module's code. If you "
+        f"trust that, pass allow=[{name!r}], or the class itself."
+    )

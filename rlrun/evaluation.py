@@ -3,16 +3,15 @@
 import contextlib
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rlrun.config.env import GymConfig, MujocoConfig
-from rlrun.config.schema import Config
-from rlrun.config.section import settled
+from rlrun.config.schema import Conditions, Config
+from rlrun.config.section import Auto, settled
 from rlrun.engine import (
     CompileError,
     FastSteps,
@@ -21,12 +20,13 @@ from rlrun.engine import (
     configure_cpu,
     configure_cuda,
     is_asynchronous,
+    measure,
 )
+from rlrun.engine.threads import eager_threads
 from rlrun.errors import UsageError
 from rlrun.policy import Policy
 from rlrun.policy.normalizer import Normalizer, Tally
 from rlrun.rollout.episodes import Episodes
-from rlrun.rollout.threads import eager_threads
 from rlrun.seeds import Stream
 from rlrun.sim.contract import Batch, Env, Spec
 from rlrun.sim.simulator import Simulator
@@ -37,9 +37,21 @@ from rlrun.world import episode_limit, make_world
 # does not include the luck that got it chosen. Training uses neither.
 Seeds = Literal["selection", "fresh"]
 
-# The most episodes that are played at once. The rest follow in waves.
-_WIDEST_WAVE = {GymConfig: 32, MujocoConfig: 256}
-_WIDEST_TENSOR_WAVE = 4096
+
+class EvaluationSettings(NamedTuple):
+    seed: int
+    episodes: int
+    episode_cap: int | Auto
+    most_threads: int
+    cores: int  # for the simulator
+    is_captured: bool  # as a graph, where the device has those
+
+    @classmethod
+    def of(cls, config: Config, cores: int) -> "EvaluationSettings":
+        episodes, threads = settled(config.eval.episodes), settled(config.threads)
+        return cls(
+            config.seed, episodes, config.episode_cap, threads, cores, config.compile is True
+        )
 
 
 @dataclass(frozen=True)
@@ -83,25 +95,23 @@ class Evaluator:
         self,
         policy: Policy,
         simulator: Simulator,
-        variants: Sequence[Config],
-        episodes: int,
-        cores: int,
+        variants: Sequence[Conditions],
+        settings: EvaluationSettings,
         extra_noise: Tensor | None = None,
         film: Callable[[Env], Env] | None = None,
         statistics: Normalizer | None = None,
     ) -> None:
-        self._seed, self._episodes, self._variants = variants[0].seed, episodes, len(variants)
-        self._waves = math.ceil(episodes / widest_wave(variants[0]))
-        size = math.ceil(episodes / self._waves) * len(variants)
+        self._seed, self._episodes, self._variants = settings.seed, settings.episodes, len(variants)
+        self._waves = math.ceil(settings.episodes / simulator.spec.widest_batch)
+        size = math.ceil(settings.episodes / self._waves) * len(variants)
         # Chosen here, so that a score rounds alike during training and after it.
-        useful = eager_threads(size * policy.multiplications)
-        self._threads = min(useful, settled(variants[0].threads))
+        self._threads = min(_useful_threads(policy, size), settings.most_threads)
         device = policy.weights.device
         batch = Batch(
-            size, device, autoreset=False, cores=cores, renders=bool(film), is_scored=True
+            size, device, autoreset=False, cores=settings.cores, renders=bool(film), is_scored=True
         )
         self._env = make_world(simulator, batch, variants, extra_noise)
-        self._limit = episode_limit(variants[0], simulator.spec)
+        self._limit = episode_limit(settings.episode_cap, simulator.spec)
         env = film(self._env) if film else self._env
         with torch.device(batch.device):
             self._tally = Tally(statistics, size) if statistics else None
@@ -109,10 +119,10 @@ class Evaluator:
             env, policy, "an evaluation", tally=self._tally, repeat=len(variants)
         )
         self._fast = FastSteps()
-        if variants[0].compile is True and is_asynchronous(device) and not film:
+        if settings.is_captured and is_asynchronous(device) and not film:
             # A plain graph launches eager code's kernels, so the score is the same without it.
             with configure_cuda(device), contextlib.suppress(NotRecordable, CompileError):
-                steps = self._player.engine_steps
+                steps = self._player.steps
                 self._fast = compile_steps(steps, 1, 1, lambda _: None, backend="graph")
 
     def scores(self, seeds: Seeds, episode_cap: int | None = None) -> list[Score]:
@@ -135,14 +145,17 @@ class Evaluator:
     def _play(self, stream: Stream, limit: int) -> list[Tensor]:
         player = self._player
         player.play(stream, limit)
-        self._fast.read_index_faults()()
+        self._fast.read_faults()()
         player.watchdog.check()
         results = (player.returns, player.lengths, player.is_running)
         return [each.to("cpu", copy=True) for each in results]
 
 
-def widest_wave(config: Config) -> int:
-    return _WIDEST_WAVE.get(type(config.env), _WIDEST_TENSOR_WAVE)
+def _useful_threads(policy: Policy, envs: int) -> int:
+    with torch.device(policy.weights.device):
+        frame = policy.frames.blank(1)
+    cost = measure(lambda: policy.forward(frame, policy.fresh_memory(frame)))
+    return eager_threads(replace(cost, multiplications=envs * cost.multiplications))
 
 
 def check_policy_fits(policy: Policy, spec: Spec, source: str) -> None:

@@ -29,10 +29,21 @@ def select_rows(mask: Tensor, chosen: Mapping[str, Tensor], rest: Mapping[str, T
     return {key: torch.where(per_row(mask, old), chosen[key], old) for key, old in rest.items()}
 
 
+def lasting_zeros(like: Tensor, *leading: int) -> Tensor:
+    """For a step to make on first use, and keep."""
+    with torch.inference_mode(False):  # or no step outside that mode could write to it
+        return torch.zeros((*leading, *like.shape), dtype=like.dtype, device=like.device)
+
+
+def borrow(module: nn.Module, **others: nn.Module) -> None:
+    """Give a module attributes that another owner saves."""
+    vars(module).update(others)
+
+
 class Buffers(nn.Module):
     """A dict of tensors that keep their addresses and are saved with their owner."""
 
-    def __init__(self, initial: Mapping[str, Tensor]) -> None:
+    def __init__(self, initial: Mapping[str, Tensor], is_saved: bool = True) -> None:
         super().__init__()
         self.tensors: Tensors = {
             key: value.clone(memory_format=torch.contiguous_format)
@@ -40,7 +51,7 @@ class Buffers(nn.Module):
         }
         for key, tensor in self.tensors.items():
             # The prefix keeps a key such as "type" clear of nn.Module's attributes.
-            self.register_buffer("at_" + key.replace(".", "_"), tensor)
+            self.register_buffer("at_" + key.replace(".", "_"), tensor, persistent=is_saved)
 
     def clear(self) -> None:
         for tensor in self.tensors.values():

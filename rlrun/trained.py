@@ -13,15 +13,16 @@ from rlrun.config.keys import is_under, spell
 from rlrun.config.parse import changed, parse_config
 from rlrun.config.schema import Config
 from rlrun.config.section import AUTO, settled
+from rlrun.config.upgrade import without_idle_factors
 from rlrun.engine import configure_cpu
 from rlrun.errors import UsageError
-from rlrun.evaluation import Evaluator, Score, Seeds, check_policy_fits
+from rlrun.evaluation import EvaluationSettings, Evaluator, Score, Seeds, check_policy_fits
 from rlrun.policy import Policy
 from rlrun.policy.normalizer import Normalizer
 from rlrun.runs.checkpoints import load_checkpoint
 from rlrun.sim.intake import open_for_trained, without_normalizers
 from rlrun.sim.simulator import Simulator
-from rlrun.training.plan import Resources, check_device, has_device
+from rlrun.training.resources import Resources, check_device, has_device
 from rlrun.world import check_world
 
 # All other keys describe the policy, or how it was trained.
@@ -46,10 +47,14 @@ class Trained:
     step: int
     resources: Resources
 
+    @property
+    def settings(self) -> EvaluationSettings:
+        return EvaluationSettings.of(self.config, self.resources.cores)
+
     def score(self, seeds: Seeds = "fresh", statistics: Normalizer | None = None) -> Score:
-        episodes, cores = settled(self.config.eval.episodes), self.resources.cores
+        variants = [self.config.conditions]
         evaluator = Evaluator(
-            self.policy, self.simulator, [self.config], episodes, cores, statistics=statistics
+            self.policy, self.simulator, variants, self.settings, statistics=statistics
         )
         with contextlib.closing(evaluator):
             return evaluator.scores(seeds)[0]
@@ -82,9 +87,14 @@ def open_trained(
     if "env.wrappers" in given and without_normalizers(recorded) == recorded:
         config = without_normalizers(config)  # as when the run began
     simulator = open_for_trained(config, note)
-    check_world(config, simulator.spec)
+    if not any(is_under(key, ["env", "randomize"]) for key in given):
+        config = without_idle_factors(config, simulator.spec.parameters, note)
+    check_world(config.conditions, simulator.spec)
     with torch.device(resources.device(config.device)):
-        policy = Policy.from_stored(checkpoint["policy"])
-    check_policy_fits(policy, simulator.spec, str(run))
+        stored, actions = checkpoint["policy"], simulator.spec.actions
+        policy = Policy.from_stored(stored)
+        check_policy_fits(policy, simulator.spec, str(run))
+        if any(leaf.clip for leaf in actions.leaves):  # which a policy of format 1 does not hold
+            policy = Policy.from_stored(stored | {"actions": actions.plain()})
     with configure_cpu(settled(config.threads)), torch.no_grad():
         yield Trained(policy, config, simulator, path, checkpoint["step"], resources)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from rlrun.config.schema import Config
 from rlrun.errors import RunError, UsageError, describe
-from rlrun.evaluation import Evaluator
+from rlrun.evaluation import EvaluationSettings, Evaluator
 from rlrun.frames import Frame
 from rlrun.imports import require
 from rlrun.noise import Noise
@@ -94,9 +94,8 @@ def _film(
     evaluator = Evaluator(
         policy,
         simulator,
-        [config],
-        episodes=1,
-        cores=1,
+        [config.conditions],
+        EvaluationSettings.of(config, cores=1)._replace(episodes=1),
         film=lambda env: _Filmed(env, stride, keep),
     )
     with contextlib.closing(evaluator):

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlrun.config.schema import Config
+from rlrun.config.schema import Conditions
+from rlrun.config.section import Auto
 from rlrun.config.span import Span
 from rlrun.errors import UsageError
 from rlrun.latency import actions
@@ -20,12 +21,12 @@ from rlrun.sim.simulator import Simulator
 LONGEST_EPISODE = 120_000
 
 
-def check_world(config: Config, spec: Spec) -> None:
+def check_world(conditions: Conditions, spec: Spec) -> None:
     """Refuse latency and randomization that do not fit this simulator."""
-    affects_observations(config.latency, spec)
-    is_perfect(actions.KEY, config.latency.action, spec.dt)
-    actions.initial_action(spec.actions, config.latency.action.initial)
-    for name in config.randomize:
+    affects_observations(conditions.latency, spec)
+    is_perfect(actions.KEY, conditions.latency.action, spec.dt)
+    actions.initial_action(spec.actions, conditions.latency.action.initial)
+    for name in conditions.randomize:
         if name not in spec.parameters:
             raise UsageError(
                 f"randomize.{name} is not a physical parameter of this environment, "
@@ -36,7 +37,7 @@ def check_world(config: Config, spec: Spec) -> None:
 def make_world(
     simulator: Simulator,
     batch: Batch,
-    variants: Sequence[Config],
+    variants: Sequence[Conditions],
     extra_noise: Tensor | None = None,
 ) -> Env:
     """A batch in which env i follows `variants[i % len(variants)]`.
@@ -55,13 +56,12 @@ def make_world(
     return env
 
 
-def episode_limit(config: Config, spec: Spec) -> int:
+def episode_limit(cap: int | Auto, spec: Spec) -> int:
     """The most steps that an evaluation gives one episode."""
-    cap = config.episode_cap
     return spec.max_steps or (cap if isinstance(cap, int) else LONGEST_EPISODE)
 
 
-def _factors(variants: Sequence[Config], size: int) -> dict[str, np.ndarray]:
+def _factors(variants: Sequence[Conditions], size: int) -> dict[str, np.ndarray]:
     factors = {}
     for name in sorted({name for variant in variants for name in variant.randomize}):
         ranges = np.array([Span.parse(variant.randomize.get(name, 1))[:2] for variant in variants])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from rlrun.config.algo import built_in_algorithms
 from rlrun.config.keys import spell
 from rlrun.config.latency import ActionLinkConfig, LinkConfig, ObsLinkConfig, SensorConfig
 from rlrun.config.schema import GROUP_TAGS, CheckpointConfig, Config, EvalConfig, group_options
@@ -31,8 +32,11 @@ def _table(title: str, prefix: str, section: type[Section], skip: tuple[str, ...
 
 def _default(section: type[Section], name: str) -> str:
     if name == "lr":
-        rates = section.default_rates.items()  # type: ignore[attr-defined]
-        return ", ".join(f"{rate:g} ({algo})" for algo, rate in rates)
+        optimizer = section.model_fields["name"].default
+        return ", ".join(
+            f"{algo.default_rates[optimizer]:g} ({algo.model_fields['name'].default})"
+            for algo in built_in_algorithms()
+        )
     return spell(section.model_fields[name].default) or "(required)"
 
 

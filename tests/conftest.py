@@ -7,7 +7,7 @@ import torch
 from hypothesis import settings
 
 import rlrun
-from harness import SUPPORT, TINY
+from harness import SUPPORT, tiny_overrides
 from missing_extras import MissingExtras
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
@@ -45,8 +45,7 @@ def train(tmp_path):
     numbers = itertools.count()
 
     def run(overrides="", folder=None):
-        base = TINY["ars" if "algo=ars" in overrides else "ppo"]
         folder = Path(folder or tmp_path / f"run{next(numbers)}")
-        return rlrun.train(f"""{base} {overrides} "hydra.run.dir='{folder}'" """)
+        return rlrun.train(f"""{tiny_overrides(overrides)} "hydra.run.dir='{folder}'" """)
 
     return run

@@ -48,7 +48,7 @@ ELSEWHERE = re.compile("hydra/launcher|mjlab")
     ids=lambda page: page.name,
 )
 def test_a_pages_commands_run_in_their_order_with_fewer_steps(page):
-    shutil.copy(EXAMPLES / "drone.py", ".")
+    shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
     assert cli(f"train {_BRIEF} hydra.run.dir=RUN").status == 0
     for line in commands(page):
         if not ELSEWHERE.search(line):
@@ -59,7 +59,8 @@ def test_a_pages_commands_run_in_their_order_with_fewer_steps(page):
 
 
 @pytest.mark.parametrize("line", TRAIN_LINES)
-def test_each_train_command_gives_valid_configs(line):
+def test_each_train_command_gives_valid_configs(line, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
     assert expand(Command.parse(shlex.split(line, comments=True)[2:]), Path("sweep"))
 
 
@@ -67,6 +68,12 @@ def test_each_train_command_gives_valid_configs(line):
 def test_each_python_example_runs(code, capsys):
     exec(code, {})
     assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["gentle_ppo", "residual", "cem"])
+def test_the_manual_shows_each_example_as_it_is_tested(name):
+    code = (EXAMPLES / f"{name}.py").read_text().split('"""\n\n', 1)[1]
+    assert code in blocks("py")
 
 
 def test_the_config_reference_is_current():

@@ -1,17 +1,29 @@
 """Brings an iteration's numbers from the device to the host in one trip."""
 
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from rlrun.algos.contract import Iteration
 from rlrun.engine import Moment, Readback
 from rlrun.errors import RunError
 from rlrun.rollout.watchdog import Watchdog
 from rlrun.team import Team
+from rlrun.tensors import lasting_zeros
 
 _COUNTS = ("env faults", "steps", "episodes", "return sum", "length sum")
+
+
+class Iteration(NamedTuple):
+    """What one iteration did, over all ranks."""
+
+    steps: int
+    episodes: int  # that ended in it
+    return_sum: float
+    length_sum: float
+    scalars: dict[str, float]
+    non_finite: str | None = None  # what training has ruined, if it diverged
 
 
 class Report:
@@ -25,17 +37,17 @@ class Report:
 
     def write(
         self, counts: Tensor, scalars: Mapping[str, Tensor], must_be_finite: Mapping[str, Tensor]
-    ) -> None:
-        """`counts` has this rank's steps, and the number, return and length of its episodes."""
+    ) -> Tensor:
+        """`counts` is this rank's first four fields of `Iteration`. Returns all ranks' steps."""
         counts = self._team.sum_(torch.cat([self._watchdog.has_fault.double()[None], counts]))
         # x - x is 0 for a finite x and NaN for any other, and is quicker to test than `isfinite`.
         zeros = [(value - value).sum() for value in must_be_finite.values()]
         values = torch.stack([*counts, *(each.double() for each in (*scalars.values(), *zeros))])
         if self._values is None:
             self._tags, self._watched = list(scalars), list(must_be_finite)
-            with torch.inference_mode(False):  # or no later step outside that mode could write it
-                self._values = torch.empty(values.shape, dtype=values.dtype, device=values.device)
+            self._values = lasting_zeros(values)
         self._values.copy_(values)
+        return counts[1]
 
     def read(self, started: Moment, collected: Moment) -> Callable[[], Iteration]:
         assert self._values is not None

@@ -8,21 +8,23 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from rlrun.checkup.survey import Survey
 from rlrun.commands import CommandLayout
-from rlrun.config.env import GymConfig, MjlabConfig, TaskConfig
 from rlrun.config.schema import Config
 from rlrun.engine import configure_cpu
 from rlrun.errors import RunError
 from rlrun.frames import FrameLayout
-from rlrun.noise import Noise
-from rlrun.policy.head import ActionHead, Draws
+from rlrun.noise import Noise, Random
+from rlrun.policy.distributions import Gaussian
+from rlrun.policy.head import ActionHead
 from rlrun.rollout.watchdog import Watchdog
 from rlrun.sim.contract import Batch, Env, Spec, Transition
 from rlrun.sim.intake import take_in
 from rlrun.sim.simulator import Simulator
-from rlrun.training.plan import Resources, check_device, has_device
+from rlrun.tensors import Tensors
+from rlrun.training.resources import Resources, check_device, has_device
 from rlrun.world import check_world, episode_limit, make_world
 
 _FEWEST_STEPS = 200
@@ -63,10 +65,10 @@ def check_env(config: Config) -> Checkup:
     resources = Resources.of_process()
     check_device(config.device, resources)
     config, simulator, review = take_in(config)
-    check_world(config, simulator.spec)
-    prefers_gpu = isinstance(config.env, MjlabConfig) and has_device("cuda", resources)
+    check_world(config.conditions, simulator.spec)
+    prefers_gpu = simulator.spec.is_made_for_gpus and has_device("cuda", resources)
     name = config.device if config.device != "auto" else "cuda" if prefers_gpu else "cpu"
-    size = 256 if isinstance(config.env, TaskConfig) else 8
+    size = 8 if simulator.spec.is_external else 256
     batch = Batch(size, resources.device(name), cores=resources.cores)
     result = Checkup(simulator.spec, size, problems=review.refusals, warnings=review.notes)
     if error := simulator.why_not_recordable():
@@ -88,16 +90,23 @@ def check_env(config: Config) -> Checkup:
     return result
 
 
+class _Uniform(Gaussian):
+    """Covers the range of each continuous action evenly."""
+
+    def sample(self, outputs: Tensor, weights: Tensors, random: Random) -> Tensor:
+        return random.uniform(-1, 1, (self.size,))
+
+
 class _Trial:
     def __init__(self, config: Config, simulator: Simulator, batch: Batch) -> None:
         self._config = config
-        self._env: Env = make_world(simulator, batch, [config])
+        self._env: Env = make_world(simulator, batch, [config.conditions])
         self._noise = Noise(batch.size, 1, batch.device)
         with torch.device(batch.device):
             self._frames = FrameLayout(simulator.spec.observations)
-            self._head = ActionHead(CommandLayout(simulator.spec.actions))
+            self._head = ActionHead(CommandLayout(simulator.spec.actions), _Uniform)
             self._watchdog = Watchdog(self._env, "the check")
-            self._neutral = torch.zeros(batch.size, self._head.width)
+            self._neutral = torch.zeros(batch.size, self._head.outputs)
 
     def opening(self, steps: int) -> list[int]:
         """A fingerprint of each of the first steps."""
@@ -128,7 +137,9 @@ class _Trial:
             first = env.reset(self._noise.draw(self._config.seed, "check"))
             self._watchdog.check_first(first)
             survey = Survey(self._frames, first)
-            for number in range(max(episode_limit(self._config, env.spec), _FEWEST_STEPS)):
+            for number in range(
+                max(episode_limit(self._config.episode_cap, env.spec), _FEWEST_STEPS)
+            ):
                 started = time.perf_counter()
                 step = self._step(number)
                 seconds += time.perf_counter() - started
@@ -139,7 +150,7 @@ class _Trial:
                 if has_seen_enough or seconds > _MOST_SECONDS:
                     break
             seen = _Record(fingerprints)
-            if isinstance(self._config.env, GymConfig):  # other kinds hold no state out of sight
+            if env.spec.can_resume:
                 saved = copy.deepcopy(env.state_dict())
                 seen = _Record(fingerprints, survey.steps, saved, self._sequel(survey.steps))
         result.steps = survey.steps * result.envs
@@ -162,10 +173,7 @@ class _Trial:
 
     def _step(self, number: int) -> Transition:
         noise, head = self._noise.draw(self._config.seed, "check", number), self._head
-        # Box values go in as if they were Gaussian draws, so that they cover the range evenly.
-        box = 2 * noise.uniform("box", head.box_width) - 1 if head.box_width else None
-        draws = Draws(box, noise.uniform("choice", head.logit_width) if head.logit_width else None)
-        choice = head.sample(self._neutral, self._neutral.new_zeros(()), draws)
+        choice = head.sample(self._neutral, {}, Random(noise, "action"))
         self._env.send(head.command(choice), noise)
         self._env.simulate()
         step = self._env.receive(noise)

@@ -40,7 +40,7 @@ def resume(
 
 def _resume_one(run: "Run", changes: dict[str, Any], display: "Reporter") -> "Run":
     from rlrun.training import job
-    from rlrun.training.plan import Resources
+    from rlrun.training.resources import Resources
 
     resources = Resources.of_process()
     with resources.team.connected():

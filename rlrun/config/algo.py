@@ -1,80 +1,79 @@
-"""The `algo` group."""
+"""The `algo` group. Each algorithm keeps its settings beside its code, in `config.py`."""
 
-from typing import Literal
+import importlib
+import math
+from importlib import resources
+from pathlib import Path
+from typing import ClassVar, Literal
 
-from rlrun.config.section import (
-    BelowOne,
-    Count,
-    Fraction,
-    NonNegative,
-    Positive,
-    Real,
-    Section,
-    setting,
-)
+from pydantic import ConfigDict
 
+from rlrun.config.policy import PolicyConfig
+from rlrun.config.section import Section, setting
+from rlrun.errors import UsageError
 
-class PpoConfig(Section):
-    """Proximal policy optimization with generalized advantage estimation."""
-
-    name: Literal["ppo"] = "ppo"
-    num_envs: Count = setting(16, "Environments stepped together, over all ranks.")
-    rollout_steps: Count = setting(128, "Steps of each environment between updates.")
-    epochs: Count = setting(8, "Passes over each rollout.")
-    minibatches: Count = setting(8, "Optimizer updates per pass. Must divide the rollout.")
-    gamma: Fraction = setting(0.99, "Discount.")
-    gae_lambda: Fraction = setting(0.95, "GAE's trade between bias (0) and variance (1).")
-    clip_ratio: Positive = setting(0.2, "How far the probability ratio may move from 1.")
-    clip_value: Positive | None = setting(
-        None, "How far a value may move in one iteration, in scaled reward; null for no limit."
-    )
-    max_grad_norm: Positive | None = setting(1.0, "The gradient's norm is clipped to this.")
-    value_coef: NonNegative = setting(0.5, "Weight of the critic's squared error.")
-    entropy_coef: NonNegative = setting(0.0, "Weight of the entropy bonus.")
-    target_kl: Positive | None = setting(
-        None, "End an update at the first minibatch whose KL passes this; null never does."
-    )
-    scale_rewards: bool = setting(True, "Divide rewards by the spread of the discounted return.")
-    initial_std: Positive = setting(
-        0.6, "Initial noise of continuous actions, where 1 is half of their range."
-    )
-    noise_correlation: BelowOne = setting(
-        0.0, "Correlation of that noise from step to step. High values explore more widely."
-    )
-    privileged_critic: bool = setting(
-        True, "Also show the critic the undelayed observation, or the simulator's critic group."
-    )
-    sequence_steps: Count = setting(
-        16, "With policy=gru, the steps that a gradient flows back through."
-    )
+_PACKAGE = "rlrun.algos"
 
 
-class ArsConfig(Section):
-    """Augmented random search: no gradients, and the whole population in one batch."""
+class AlgoConfig(Section):
+    """The base of an algorithm's settings."""
 
-    name: Literal["ars"] = "ars"
-    directions: Count | None = setting(
-        32, "Directions tried per generation; null for 4 + 3 floor(ln(weights))."
-    )
-    top: Count | None = setting(None, "How many of the best directions count; null for all.")
-    episodes: Count = setting(
-        1, "Episodes that each candidate's score is the mean of. Raise it if their luck varies."
-    )
-    horizon: Count | None = setting(
-        None,
-        "End training episodes after this many steps. A gait may need only 250.",
-    )
-    sigma: Positive = setting(0.05, "Size of the perturbations.")
-    antithetic: bool = setting(True, "Try both signs of each direction, from the same start.")
-    momentum: BelowOne = setting(
-        0.0, "Above 0, grow the components of a step that agree with earlier steps."
-    )
-    sampling: Literal["gaussian", "graycode"] = setting("gaussian", "How directions are drawn.")
-    precision: Positive = setting(4.0, "With graycode, sizes run from exp(-precision) to 1.")
-    lipschitz: bool = setting(
-        False, "Also score the unperturbed policy, and weigh directions by their curvature."
-    )
-    alive_bonus: Real = setting(0.0, "Subtracted from each step's reward, in training only.")
+    algorithm: ClassVar[str]  # a built-in one's class, as module:Class
+    # By optimizer, since they differ in what a rate means. Empty if it uses none.
+    default_rates: ClassVar[dict[str, float]] = {}
+    size_keys: ClassVar[str] = "the size of the algorithm's batch"  # to lower when memory is short
+    has_kl: ClassVar[bool] = False  # which schedule=adaptive_kl needs
+
+    name: str = "custom"
+
+    def check_with(self, policy: PolicyConfig) -> None:
+        """Raise a `UsageError` if these settings do not suit the policy."""
+
+    def search_space(self) -> dict[str, str]:
+        """What `rlrun tune` searches by default: a range for some settings, in Hydra's syntax."""
+        return {}
 
 
-AlgoConfig = PpoConfig | ArsConfig
+class CustomAlgoConfig(AlgoConfig):
+    """Your own algorithm, with settings of its own."""
+
+    # They are checked when the class is imported, which reading a stored config never does.
+    model_config = ConfigDict(extra="allow")
+
+    name: Literal["custom"] = "custom"
+    target: str = setting("", "The class, as module:Class.")
+
+    def check(self) -> None:
+        if not self.target:
+            raise UsageError("algo=custom needs algo.target=module:Class.")
+
+
+def built_in_algorithms() -> list[type[AlgoConfig]]:
+    """The settings of each folder that has any."""
+    files = sorted(Path(str(resources.files(_PACKAGE))).glob("*/config.py"))
+    modules = [importlib.import_module(f"{_PACKAGE}.{file.parent.name}.config") for file in files]
+    return [
+        value
+        for module in modules
+        for value in vars(module).values()
+        if isinstance(value, type) and issubclass(value, AlgoConfig) and value is not AlgoConfig
+    ]
+
+
+def check_minibatches(
+    num_envs: int, rollout_steps: int, minibatches: int, sequence_steps: int, ranks: int = 1
+) -> None:
+    shape = f"algo.num_envs={num_envs} x algo.rollout_steps={rollout_steps}"
+    if rollout_steps % sequence_steps:
+        raise UsageError(
+            f"algo.sequence_steps={sequence_steps} must divide algo.rollout_steps={rollout_steps}. "
+            f"Try algo.sequence_steps={math.gcd(sequence_steps, rollout_steps)}."
+        )
+    pieces = num_envs // ranks * rollout_steps // sequence_steps
+    if pieces % minibatches:
+        unit = "samples" if sequence_steps == 1 else f"sequences of {sequence_steps} steps"
+        raise UsageError(
+            f"algo.minibatches={minibatches} must divide the {pieces} {unit} that {shape} "
+            f"gives{' each rank' if ranks > 1 else ''}. "
+            f"Try algo.minibatches={math.gcd(pieces, minibatches)}."
+        )

@@ -1,24 +1,18 @@
 """Refuses settings that are valid one by one but make no sense together."""
 
-import math
-
-from rlrun.config.algo import ArsConfig, PpoConfig
-from rlrun.config.env import GymConfig, MjlabConfig, TaskConfig
+from rlrun.config.algo import AlgoConfig, CustomAlgoConfig
 from rlrun.config.latency import LatencyConfig, LinkConfig
 from rlrun.config.optim import AdaptiveKlConfig, DecayConfig
-from rlrun.config.policy import GruConfig
 from rlrun.config.schema import Config
-from rlrun.config.section import Section
+from rlrun.config.section import refuse_if_set
 from rlrun.config.span import Span
 from rlrun.errors import UsageError
 
 
 def check_combinations(config: Config) -> None:
-    _check_env(config)
-    if isinstance(config.algo, PpoConfig):
-        check_minibatches(config, config.algo)
-    else:
-        _check_ars(config, config.algo)
+    for section in (config.env, config.policy):
+        section.check()
+    check_algorithm(config.algo, config)
     _check_schedule(config)
     _check_latency(config.latency)
     if config.optim.lr * config.optim.weight_decay >= 1:
@@ -28,62 +22,13 @@ def check_combinations(config: Config) -> None:
         )
 
 
-def sequence_steps(config: Config, algo: PpoConfig) -> int:
-    """The length of the unbroken pieces that PPO's minibatches are made of."""
-    if not isinstance(config.policy, GruConfig):
-        return 1
-    return min(algo.sequence_steps, algo.rollout_steps)
-
-
-def check_minibatches(config: Config, algo: PpoConfig, ranks: int = 1) -> None:
-    length = sequence_steps(config, algo)
-    shape = f"algo.num_envs={algo.num_envs} x algo.rollout_steps={algo.rollout_steps}"
-    if algo.num_envs % ranks:
-        raise UsageError(f"algo.num_envs={algo.num_envs} must be a multiple of the {ranks} ranks.")
-    if algo.num_envs * algo.rollout_steps < 2:
-        raise UsageError(f"{shape} is one sample, whose advantage cannot be normalized. Raise one.")
-    if algo.rollout_steps % length:
+def check_algorithm(settings: AlgoConfig, config: Config) -> None:
+    settings.check()
+    settings.check_with(config.policy)
+    is_known = not isinstance(settings, CustomAlgoConfig)
+    if isinstance(config.schedule, AdaptiveKlConfig) and is_known and not settings.has_kl:
         raise UsageError(
-            f"algo.sequence_steps={length} must divide algo.rollout_steps={algo.rollout_steps}. "
-            f"Try algo.sequence_steps={math.gcd(length, algo.rollout_steps)}."
-        )
-    pieces = algo.num_envs // ranks * algo.rollout_steps // length
-    if pieces % algo.minibatches:
-        unit = "samples" if length == 1 else f"sequences of {length} steps"
-        raise UsageError(
-            f"algo.minibatches={algo.minibatches} must divide the {pieces} {unit} that {shape} "
-            f"gives{' each rank' if ranks > 1 else ''}. "
-            f"Try algo.minibatches={math.gcd(pieces, algo.minibatches)}."
-        )
-    if not isinstance(config.policy, GruConfig):
-        refuse_if_set(algo, "algo.sequence_steps", "policy=gru")
-
-
-def _check_env(config: Config) -> None:
-    env = config.env
-    if isinstance(env, TaskConfig) and not env.target:
-        raise UsageError("env=task needs env.target=module:Class.")
-    if isinstance(env, GymConfig) and not env.id:
-        raise UsageError("env=gym needs an id, as in env.id=CartPole-v1.")
-    if isinstance(env, MjlabConfig) and not env.id:
-        raise UsageError("env=mjlab needs an id, as in env.id=Mjlab-Cartpole-Balance.")
-
-
-def _check_ars(config: Config, algo: ArsConfig) -> None:
-    if algo.top and algo.directions and algo.top > algo.directions:
-        raise UsageError(
-            f"algo.top={algo.top} must not exceed algo.directions={algo.directions}. "
-            "A recipe may have set either. Lower algo.top, or set it to null to use them all."
-        )
-    if not algo.antithetic:
-        refuse_if_set(algo, "algo.lipschitz", "algo.antithetic=true")
-        if algo.directions == 1:
-            raise UsageError("algo.antithetic=false needs algo.directions of 2 or more to compare.")
-    if algo.sampling != "graycode":
-        refuse_if_set(algo, "algo.precision", "algo.sampling=graycode")
-    if isinstance(config.schedule, AdaptiveKlConfig):
-        raise UsageError(
-            "schedule=adaptive_kl needs a KL, which algo=ars does not have. "
+            f"schedule=adaptive_kl needs a KL, which algo={config.algo.name} does not have. "
             "Choose schedule=constant, cosine or linear."
         )
 
@@ -119,10 +64,3 @@ def _check_latency(latency: LatencyConfig) -> None:
                 f"latency.{name}.per_env=false would draw one lag from {link.lag} for the whole "
                 f"run. Set latency.{name}.hold_prob below 1, so that it changes."
             )
-
-
-def refuse_if_set(section: Section, key: str, needs: str) -> None:
-    name = key.rpartition(".")[2]
-    value = getattr(section, name)
-    if value != type(section).model_fields[name].default:
-        raise UsageError(f"{key}={value} has no effect without {needs}. Leave it out.")

@@ -12,30 +12,27 @@ from typing import Any, cast
 
 import yaml
 from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
+from hydra.plugins.config_source import ConfigSource
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
+from rlrun.config.algo import AlgoConfig
 from rlrun.config.catalogue import PACKAGED, choices_in, packaged_names
+from rlrun.config.hydra_internals import ConfigLoader, create_config_search_path
+from rlrun.config.inheritance import Inherited, inherited_by
 from rlrun.config.keys import spell, with_values
-from rlrun.config.parse import (
-    changed,
-    explain_group_value,
-    explain_unknown_key,
-    is_open_key,
-    parse_config,
-)
+from rlrun.config.messages import explain_group_value, explain_unknown_key, is_open_key
+from rlrun.config.parse import changed, parse_config
 from rlrun.config.recipes import applicable_values, chosen_options
 from rlrun.config.schema import GROUP_TAGS, Config, group_options
-from rlrun.config.user_files import user_folder_source
+from rlrun.config.user_files import UserFiles, user_folder_source
 from rlrun.errors import UsageError
 from rlrun.imports import require
 
@@ -45,7 +42,7 @@ PRIMARY = "train"
 _FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
 
 
-class Composer(ConfigLoaderImpl):
+class Composer(ConfigLoader):
     """Hydra's loader, which also applies the parts of a recipe that suit the user's choices."""
 
     def __init__(self, config_dir: str | None = None) -> None:
@@ -73,21 +70,34 @@ class Composer(ConfigLoaderImpl):
         )
         with self._plain_errors(config_name, overrides):
             primary = self._layered(config_name, overrides)
-            # Which values of a recipe apply is known only once the groups have been chosen.
-            choices = {"defaults": self._recipes_choices(primary, overrides, run_mode)}
-            _store_tuned(choices)
+            # Each stage can bring keys that an override sets: the algorithm's class its settings,
+            # and a recipe the options that it chooses.
+            _store_tuned({})
+            inherited, chosen = Inherited(), self._choices(primary, overrides, run_mode)
+            if chosen.get("algo") not in {None, *packaged_names("algo")} - {"custom"}:
+                inherited = inherited_by(load(primary, [*filter(self._names_a_part, overrides)]))
+                _store_tuned({"defaults": inherited.choices})
+                chosen = self._choices(primary, overrides, run_mode)
+            defaults = inherited.choices_with(self._recipes_choices(chosen.get("recipe")))
+            tuned = {"defaults": defaults, "algo": inherited.settings}
+            _store_tuned(tuned)
             config = load(primary, overrides)
             self._check_recipe_exists(config.hydra.runtime.choices)
             if config_name is not None:  # without one, Hydra is composing only its own part
                 self._check_groups(config)
             if config.get("recipe"):
-                _store_tuned(choices | applicable_values(config))
+                values = applicable_values(config, inherited.family)
+                _store_tuned(tuned | values | {"algo": inherited.settings | values.get("algo", {})})
                 config = load(primary, overrides)
             with open_dict(config):
                 config.pop("recipe", None)
-            _fill_rate(config)
+            _fill_rate(config, inherited.settings_class)
         config.hydra.job.config_name = config_name
         return config
+
+    def replace_source(self, source: ConfigSource) -> ConfigSource:
+        """Read the folders on `hydra.searchpath` as the one that `-cd` names is read."""
+        return UserFiles(source.provider, source.path) if source.scheme() == "file" else source
 
     def _layered(self, config_name: str | None, overrides: list[str]) -> str | None:
         """A file without a `defaults` list, such as a run's own config, changes `train.yaml`."""
@@ -106,14 +116,19 @@ class Composer(ConfigLoaderImpl):
         ConfigStore.instance().store("rlrun_layered", layered, provider="rlrun")
         return "rlrun_layered"
 
-    def _recipes_choices(
+    def _choices(
         self, primary: str | None, overrides: list[str], run_mode: RunMode
-    ) -> list[dict[str, str]]:
-        _store_tuned({})
-        listed = self.compute_defaults_list(primary, overrides, run_mode)
-        name = listed.overrides.known_choices.get("recipe")
+    ) -> dict[str, str | None]:
+        """The option of each group."""
+        return self.compute_defaults_list(primary, overrides, run_mode).overrides.known_choices
+
+    def _recipes_choices(self, name: str | None) -> list[dict[str, str]]:
         recipe = self.repository.load_config(f"recipe/{name}") if name else None
         return chosen_options(str(name), cast(DictConfig, recipe.config)) if recipe else []
+
+    def _names_a_part(self, override: str) -> bool:
+        key = _key_of(override)
+        return key in ("algo.target", "hydra.searchpath") or self.repository.group_exists(key)
 
     def _check_groups(self, config: DictConfig) -> None:
         """Setting a group's name would relabel the option in use, and not choose another."""
@@ -164,7 +179,7 @@ class Composer(ConfigLoaderImpl):
         key = found[1]
         if is_open_key(key):
             return f"{key} is a new key, so it needs a plus sign: +{key}=..."
-        choices = [item for item in overrides if self.repository.group_exists(_key_of(item))]
+        choices = [*filter(self._names_a_part, overrides)]
         values = task_values(self.load_configuration(config_name, choices, RunMode.MULTIRUN))
         return explain_unknown_key(key, values)
 
@@ -269,11 +284,12 @@ def _store_tuned(values: dict[str, Any]) -> None:
     ConfigStore.instance().store("rlrun_tuned", values, package="_global_", provider="rlrun")
 
 
-def _fill_rate(config: DictConfig) -> None:
-    name = OmegaConf.select(config, "optim.name")
-    optimizer: Any = group_options("optim").get(name)
-    if optimizer is not None and config.optim.get("lr", 0) is None:
-        config.optim.lr = optimizer.default_rates.get(OmegaConf.select(config, "algo.name"))
+def _fill_rate(config: DictConfig, custom: type[AlgoConfig] | None) -> None:
+    optimizer = group_options("optim").get(OmegaConf.select(config, "optim.name"))
+    algorithm: Any = custom or group_options("algo").get(OmegaConf.select(config, "algo.name"))
+    if optimizer and algorithm and config.optim.get("lr", 0) is None:
+        usual = optimizer.model_fields["lr"].default
+        config.optim.lr = algorithm.default_rates.get(config.optim.name, usual)
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from rlrun.config.section import Auto, CountOrZero, Positive, Section, setting
+from rlrun.errors import UsageError
 
 
 class TaskConfig(Section):
@@ -13,6 +14,10 @@ class TaskConfig(Section):
     target: str = setting("", "The task's class, as module:Class.")
     kwargs: dict[str, Any] = setting({}, "Arguments for the class.")
     dt: Positive | None = setting(None, "Seconds per step, for a task that does not say.")
+
+    def check(self) -> None:
+        if not self.target:
+            raise UsageError("env=task needs env.target=module:Class.")
 
 
 class WrapperConfig(Section):
@@ -43,6 +48,10 @@ class GymConfig(Section):
     timeout: Positive = setting(120.0, "Seconds after which a call of the env counts as hung.")
     dt: Positive | None = setting(None, "Seconds per step; null takes the environment's `dt`.")
 
+    def check(self) -> None:
+        if not self.id:
+            raise UsageError("env=gym needs an id, as in env.id=CartPole-v1.")
+
 
 class MujocoConfig(Section):
     """One of Gymnasium's MuJoCo tasks, stepped as a batch on a thread pool."""
@@ -61,6 +70,10 @@ class MjlabConfig(Section):
     kind: Literal["mjlab"] = "mjlab"
     name: str = "mjlab"
     id: str = setting("", "A registered task, or module:Task-Id to import the module first.")
+
+    def check(self) -> None:
+        if not self.id:
+            raise UsageError("env=mjlab needs an id, as in env.id=Mjlab-Cartpole-Balance.")
 
 
 EnvConfig = TaskConfig | GymConfig | MujocoConfig | MjlabConfig

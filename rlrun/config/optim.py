@@ -1,6 +1,6 @@
 """The `optim` and `schedule` groups."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from rlrun.config.section import (
     BelowOne,
@@ -15,9 +15,6 @@ from rlrun.config.section import (
 
 
 class _Optimizer(Section):
-    # The three differ in what a rate means, so each has its own for each algorithm.
-    default_rates: ClassVar[dict[str, float]]
-
     lr: Positive = setting(1e-3, "Peak learning rate. The default depends on `algo` and `optim`.")
     weight_decay: NonNegative = setting(0.0, "Each update multiplies weights by 1 - lr * this.")
 
@@ -30,21 +27,18 @@ class _Adam(_Optimizer):
 class AdamWConfig(_Adam):
     """Adam with decoupled weight decay."""
 
-    default_rates: ClassVar = {"ppo": 2e-3, "ars": 0.02}
     name: Literal["adamw"] = "adamw"
 
 
 class LambConfig(_Adam):
     """Adam's direction, with each matrix's step in proportion to its size."""
 
-    default_rates: ClassVar = {"ppo": 1e-2, "ars": 0.1}
     name: Literal["lamb"] = "lamb"
 
 
 class SgdConfig(_Optimizer):
     """The plain step."""
 
-    default_rates: ClassVar = {"ppo": 0.03, "ars": 0.02}
     name: Literal["sgd"] = "sgd"
 
 
@@ -81,7 +75,7 @@ class ConstantConfig(Section):
 
 
 class AdaptiveKlConfig(Section):
-    """Steers the rate to keep each minibatch's KL near a target. PPO only."""
+    """Steers the rate to keep each minibatch's KL near a target, if the algorithm has one."""
 
     name: Literal["adaptive_kl"] = "adaptive_kl"
     target_kl: Positive = setting(

@@ -1,11 +1,12 @@
 """The `policy` group."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from rlrun.config.section import Auto, Count, CountOrZero, Section, setting
 from rlrun.config.span import MAX_LAG_STEPS
+from rlrun.errors import UsageError
 
 History = Annotated[CountOrZero, Field(le=3 * MAX_LAG_STEPS)]
 
@@ -22,6 +23,9 @@ class _Policy(Section):
     )
     action_history: History | Auto = setting(
         "auto", "Earlier actions given as input. auto: as many as the longest lags span."
+    )
+    distribution: str = setting(
+        "gaussian", "Of continuous actions: gaussian, or your own as module:Class."
     )
 
 
@@ -58,4 +62,16 @@ class CnnConfig(LayeredConfig):
     features: Count = setting(256, "Width of the dense layer after the convolutions.")
 
 
-PolicyConfig = MlpConfig | LinearPolicyConfig | GruConfig | CnnConfig
+class CustomPolicyConfig(_Policy):
+    """Your own `nn.Module`. Any images first pass through the default CNN."""
+
+    name: Literal["custom"] = "custom"
+    target: str = setting("", "The class, as module:Class.")
+    kwargs: dict[str, Any] = setting({}, "It is built as Class(inputs, outputs, **kwargs).")
+
+    def check(self) -> None:
+        if not self.target:
+            raise UsageError("policy=custom needs policy.target=module:Class.")
+
+
+PolicyConfig = MlpConfig | LinearPolicyConfig | GruConfig | CnnConfig | CustomPolicyConfig

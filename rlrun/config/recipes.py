@@ -21,8 +21,11 @@ def chosen_options(name: str, recipe: DictConfig) -> list[dict[str, str]]:
     return [{f"override /{group}@_global_.{group}": choices[group]} for group in map(str, choices)]
 
 
-def applicable_values(config: DictConfig) -> dict[str, Any]:
-    """From a config composed with the recipe under its own key, the values to apply."""
+def applicable_values(config: DictConfig, family: str | None) -> dict[str, Any]:
+    """From a config composed with the recipe under its own key, the values to apply.
+
+    `family` is the built-in algorithm that a custom one subclasses.
+    """
     name, choices = config.hydra.runtime.choices.recipe, config.hydra.runtime.choices
     recipe = cast(dict[str, Any], OmegaConf.to_container(config.recipe))
     recipe.pop("untuned", None)  # a mark for `rlrun list`
@@ -31,7 +34,7 @@ def applicable_values(config: DictConfig) -> dict[str, Any]:
     if with_latency and isinstance(config.latency, DictConfig) and _has_lag(config):
         recipe = cast(dict[str, Any], OmegaConf.to_container(OmegaConf.merge(recipe, with_latency)))
     tuned_for = recipe.get("algo", {}).pop("name", config.algo.name)
-    if tuned_for != config.algo.name:
+    if tuned_for not in (config.algo.name, family):
         raise UsageError(f"recipe={name} is for algo={tuned_for}. Add that, or choose another.")
     for group in _TUNED_GROUPS:
         by_option = recipe.get(group, {})

@@ -1,11 +1,11 @@
 """The whole config of a run."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Union
 
 from pydantic import AfterValidator, Field
 
-from rlrun.config.algo import AlgoConfig, PpoConfig
+from rlrun.config.algo import AlgoConfig, CustomAlgoConfig, built_in_algorithms
 from rlrun.config.env import EnvConfig, TaskConfig
 from rlrun.config.latency import LatencyConfig
 from rlrun.config.optim import AdamWConfig, CosineConfig, OptimConfig, ScheduleConfig
@@ -31,6 +31,11 @@ NEUTRAL_KEYS = ("checkpoint", "env.workers", "env.timeout", "eval.video")
 # These decide when a run ends, and a resume may change them.
 LENGTH_KEYS = ("steps", "stop_at_return")
 
+if TYPE_CHECKING:
+    AnyAlgoConfig = AlgoConfig
+else:
+    AnyAlgoConfig = Union[(*built_in_algorithms(), CustomAlgoConfig)]
+
 
 def _check_device(name: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
@@ -51,6 +56,13 @@ class EvalConfig(Section):
 class CheckpointConfig(Section):
     every_seconds: NonNegative = setting(30.0, "Time between saves; 0 saves every iteration.")
     keep: Count = setting(3, "Resumable checkpoints to keep. The best policy is kept besides.")
+
+
+class Conditions(NamedTuple):
+    """What is laid over a simulator."""
+
+    latency: LatencyConfig
+    randomize: dict[str, Any]
 
 
 class Config(Section):
@@ -78,9 +90,9 @@ class Config(Section):
         "auto", "Environment steps between logged iterations. auto: steps / 1000."
     )
     episode_cap: Count | Auto = setting(
-        "auto", "Where ARS and evaluation end an episode that has no time limit."
+        "auto", "Where a whole episode without a time limit is cut. auto: far above any that ends."
     )
-    algo: Annotated[AlgoConfig, Field(discriminator="name")] = PpoConfig()
+    algo: Annotated[AnyAlgoConfig, Field(discriminator="name")] = CustomAlgoConfig()
     env: Annotated[EnvConfig, Field(discriminator="kind")] = TaskConfig()
     policy: Annotated[PolicyConfig, Field(discriminator="name")] = MlpConfig()
     optim: Annotated[OptimConfig, Field(discriminator="name")] = AdamWConfig()
@@ -91,6 +103,10 @@ class Config(Section):
     )
     eval: EvalConfig = EvalConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
+
+    @property
+    def conditions(self) -> Conditions:
+        return Conditions(self.latency, self.randomize)
 
     def plain(self) -> dict[str, Any]:
         """The config as dicts, lists, strings and numbers."""

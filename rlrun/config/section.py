@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from rlrun.errors import UsageError
+
 T = TypeVar("T")
 
 AUTO = "auto"
@@ -35,10 +37,20 @@ class Section(BaseModel):
         defer_build=True,
     )
 
+    def check(self) -> None:
+        """Raise a `UsageError` if settings that are valid one by one make no sense together."""
 
-def setting(default: T, description: str) -> T:
-    """A field. Its description is its entry in the manual's config reference."""
-    return Field(default=default, description=description)
+
+def setting(default: T, description: str, **bounds: Any) -> T:
+    """A field, with its entry in the config reference. `bounds` are pydantic's: gt, ge, lt, le."""
+    return Field(default=default, description=description, **bounds)
+
+
+def refuse_if_set(section: Section, key: str, needs: str) -> None:
+    name = key.rpartition(".")[2]
+    value = getattr(section, name)
+    if value != type(section).model_fields[name].default:
+        raise UsageError(f"{key}={value} has no effect without {needs}. Leave it out.")
 
 
 def options(group: Any, tag: str = "name") -> dict[str, type[Section]]:

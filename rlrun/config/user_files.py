@@ -3,12 +3,15 @@
 import re
 from pathlib import Path
 
-from hydra._internal.core_plugins.file_config_source import FileConfigSource
-from hydra._internal.sources_registry import SourcesRegistry
 from hydra.plugins.config_source import ConfigLoadError, ConfigResult
 from omegaconf import OmegaConf
 
 from rlrun.config.catalogue import packaged_folder
+from rlrun.config.hydra_internals import (
+    FileConfigSource,
+    SourcesRegistry,
+    read_header,
+)
 from rlrun.config.yaml_files import read_yaml
 from rlrun.errors import UsageError
 
@@ -33,7 +36,7 @@ class UserFiles(FileConfigSource):
         values = read_yaml(file)
         try:
             package_lines = _PACKAGE_LINE.findall(file.read_text(encoding="utf-8-sig"))
-            header = self._get_header_dict("\n".join(package_lines))
+            header = read_header("\n".join(package_lines))
             return ConfigResult(self.provider, self.full_path(), OmegaConf.create(values), header)
         except ValueError as error:
             raise UsageError(f"{file} cannot be read: {error}") from None

@@ -7,24 +7,27 @@ place. It has fixed shapes, draws no random numbers and never looks at a tensor'
 from rlrun.engine.backends import BACKENDS, Backend, compile_steps
 from rlrun.engine.cache import compiler_identity
 from rlrun.engine.checking import FastSteps
+from rlrun.engine.cost import Cost, measure, measure_step
 from rlrun.engine.cpu import configure_cpu
 from rlrun.engine.cuda import configure_cuda, is_out_of_gpu_memory
 from rlrun.engine.failures import CompileError, NotRecordable, NotRepeatable
 from rlrun.engine.precision import Precision, exact_arithmetic
 from rlrun.engine.readback import Moment, Readback, is_asynchronous
 from rlrun.engine.recording import record
-from rlrun.engine.step import Step
+from rlrun.engine.step import Sample, Step
 
 __all__ = [
     "BACKENDS",
     "Backend",
     "CompileError",
+    "Cost",
     "FastSteps",
     "Moment",
     "NotRecordable",
     "NotRepeatable",
     "Precision",
     "Readback",
+    "Sample",
     "Step",
     "compile_steps",
     "compiler_identity",
@@ -33,5 +36,7 @@ __all__ = [
     "exact_arithmetic",
     "is_asynchronous",
     "is_out_of_gpu_memory",
+    "measure",
+    "measure_step",
     "record",
 ]

@@ -13,7 +13,7 @@ from rlrun.engine.cuda import Capturer, GraphRunner, is_out_of_gpu_memory
 from rlrun.engine.failures import CompileError
 from rlrun.engine.fused import Call, fuse_steps
 from rlrun.engine.precision import allowing_tf32
-from rlrun.engine.recording import record
+from rlrun.engine.recording import record, record_another_lane
 from rlrun.engine.replay import Replay
 from rlrun.engine.step import Runner, Step, repeating
 from rlrun.errors import describe
@@ -32,11 +32,7 @@ def compile_steps(
     backend: Backend = "native",
 ) -> FastSteps:
     """Make each step run by `backend`. Any building, on up to `cores`, is told to `report`."""
-    recorded = [
-        Recorded(step, [record(functools.partial(step.call, lane)) for lane in step.lanes])
-        for step in steps
-    ]
-    assert all(lane.program == each.lanes[0].program for each in recorded for lane in each.lanes)
+    recorded = list(map(_record_lanes, steps))
     try:
         return FastSteps(recorded, _build(recorded, backend, threads, cores, report))
     except CompileError:
@@ -47,6 +43,12 @@ def compile_steps(
         if is_out_of_gpu_memory(error):
             raise
         raise CompileError(describe(error).strip().partition("\n")[0]) from error
+
+
+def _record_lanes(step: Step) -> Recorded:
+    first_lane, *others = (functools.partial(step.call, lane) for lane in step.lanes)
+    first = record(first_lane)
+    return Recorded(step, [first, *(record_another_lane(lane, first) for lane in others)])
 
 
 def _build(

@@ -18,7 +18,7 @@ from torch._inductor.codegen.common import init_backend_registration
 from rlrun.engine.builder import PART_DONE, Order
 from rlrun.engine.cache import schedule_of
 from rlrun.engine.driver import library_source
-from rlrun.engine.inductor import CPU_OPTIONS
+from rlrun.engine.inductor import CPU_OPTIONS, without_known_faults
 from rlrun.engine.lowering import Lowered, lower
 from rlrun.engine.pickling import write_pickle
 from rlrun.engine.recording import Program
@@ -44,7 +44,7 @@ def _lower(program: Program, threads: int, name: str) -> Lowered:
 
 def _build(orders: list[Order]) -> None:
     """These steps share a library, since parsing its header takes longer than their own code."""
-    with config.patch(_OPTIONS):
+    with config.patch(_OPTIONS), without_known_faults():
         steps = []
         for order in orders:
             steps.append(_lower(order.program, order.threads, order.name))

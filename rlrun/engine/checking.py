@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rlrun.engine import cache
 from rlrun.engine.agreement import find_disagreement
-from rlrun.engine.failures import CompileError
+from rlrun.engine.failures import CompileError, NotRepeatable
 from rlrun.engine.readback import Readback
 from rlrun.engine.recording import Recording
 from rlrun.engine.step import Runner, Step
@@ -39,18 +39,25 @@ class Built(NamedTuple):
 class FastSteps:
     """Takes over the steps' `run`. A comparison changes nothing, so runs do not depend on them.
 
-    After a `disagreement`, all the steps run eagerly again. So the iteration ends soundly, and
+    After a `failure`, all the steps run eagerly again. So the iteration ends soundly, and
     ranks can settle together what to do next.
     """
 
     def __init__(self, steps: Sequence[Recorded] = (), built: Sequence[Built] = ()) -> None:
-        self.disagreement: str | None = None
+        self._failure: CompileError | NotRepeatable | None = None
+        self._side_effects = [recorded.lanes[0].side_effects for recorded in steps]
         self._steps = [recorded.step for recorded in steps]
         self._guards = [lane.guard for each in steps for lane in each.lanes]
         for recorded, fast in zip(steps, built, strict=True):
             recorded.step.run = _CheckedRunner(recorded, fast, self._give_up)
 
-    def read_index_faults(self) -> Callable[[], None]:
+    def failure(self) -> CompileError | NotRepeatable | None:
+        """Why the fast forms can no longer be trusted, if they cannot."""
+        for name in filter(None, (each.changed_variable() for each in self._side_effects)):
+            return NotRepeatable(f"it reads {name}, which has changed since it was recorded")
+        return self._failure
+
+    def read_faults(self) -> Callable[[], None]:
         """Starts a read. Calling the result raises if a task had met a fault by then."""
         reads = [(Readback(each.fault), each) for each in self._guards if each.fault is not None]
 
@@ -62,7 +69,7 @@ class FastSteps:
         return check
 
     def _give_up(self, disagreement: str) -> None:
-        self.disagreement = disagreement
+        self._failure = CompileError(disagreement)
         for step in self._steps:
             step.run = step.run_eagerly
 

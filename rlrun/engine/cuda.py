@@ -30,8 +30,10 @@ class GraphRunner:
         while count := min(times, _MOST_REPEATS_PER_GRAPH):
             times -= count
             self._requests[count] += 1
-            if count not in self._graphs and self._requests[count] > 1:
-                self._graphs[count] = self._capture(count)
+            if count not in self._graphs and self._requests[count] == 2:
+                # The single repeat serves as well if this fails, as it may when memory is short.
+                with contextlib.suppress(RuntimeError):
+                    self._graphs[count] = self._capture(count)
             if count in self._graphs:
                 self._graphs[count]()
             else:

@@ -13,7 +13,7 @@ import torch
 
 from rlrun.engine import cache
 from rlrun.engine.checking import Recorded
-from rlrun.engine.inductor import CPU_OPTIONS, build_environment, gpu_options
+from rlrun.engine.inductor import CPU_OPTIONS, build_environment, gpu_options, without_known_faults
 from rlrun.engine.precision import allowing_tf32
 from rlrun.engine.replay import as_graph
 from rlrun.engine.rewrites import cpu_rewrites, gpu_rewrites
@@ -61,7 +61,7 @@ def _fuse(step: Recorded, device: torch.device, threads: int, cores: int) -> Cal
     else:
         options, rewrites = options | gpu_options(program), gpu_rewrites()
     switches = functools.partial(allowing_tf32, step.step.precision != "float32")
-    with torch.no_grad(), switches(), warnings.catch_warnings():
+    with torch.no_grad(), switches(), without_known_faults(), warnings.catch_warnings():
         # Without a CUDA toolkit, Triton's own maths library is used. It is close enough.
         warnings.filterwarnings("ignore", ".*Triton's bundled libdevice")
         compiled = torch._inductor.standalone_compile(

@@ -1,8 +1,12 @@
 """The settings under which Inductor builds steps, whatever the user has set for other work."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Any
+from unittest import mock
+
+import torch
 
 from rlrun.engine.recording import Program
 
@@ -37,6 +41,14 @@ def gpu_options(program: Program) -> dict[str, Any]:
         "emulate_precision_casts": True,
         "eager_numerics.division_rounding": True,
     }
+
+
+def without_known_faults() -> contextlib.AbstractContextManager[object]:
+    """Before torch 2.13, one fusion on the CPU forgets that a write must wait for its readers."""
+    if torch.__version__ >= "2.13":
+        return contextlib.nullcontext()
+    fusion = "torch._inductor.codegen.cpp.CppScheduling._can_fuse_nodes_with_compatible_ranges"
+    return mock.patch(fusion, return_value=False)
 
 
 def build_environment(cache: Path) -> dict[str, str]:

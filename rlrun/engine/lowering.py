@@ -19,8 +19,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rlrun.engine.dispatch import OperatorMode
 from rlrun.engine.products import product_code
-from rlrun.engine.recording import storage_of
-from rlrun.engine.schedule import NativeCall, Schedule, TorchCall, View
+from rlrun.engine.recording import Call, storage_of
+from rlrun.engine.schedule import NativeCall, Schedule, View
 
 _PRODUCTS = (torch.ops.aten.mm.out, torch.ops.aten.bmm.out)
 
@@ -77,7 +77,7 @@ class _Observer(OperatorMode):
             result = tree_map_only(Tensor, _allocate_like, shaped)
             made = tree_leaves(result)
         views = tree_map_only(Tensor, self._view, (args, kwargs, tuple(made)))
-        self.schedule.add(TorchCall(str(operator), *views))
+        self.schedule.add(Call(str(operator), *views))
         return result
 
     def _view(self, tensor: Tensor) -> View:

@@ -59,7 +59,11 @@ class _NativeStage:
 def _torch_stage(call: TorchCall, lanes: list[list[Tensor]]) -> Runner:
     function = operator.attrgetter(call.operator)(torch.ops)
     bound = [
-        tree_map_only(View, functools.partial(_tensor, buffers=buffers), call[1:])
+        tree_map_only(
+            View,
+            functools.partial(_tensor, buffers=buffers),
+            (call.args, call.kwargs, call.results),
+        )
         for buffers in lanes
     ]
 

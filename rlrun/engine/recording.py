@@ -6,7 +6,7 @@ wherever in Python it lives, changes the key; what only changes a tensor's value
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -21,6 +21,7 @@ from rlrun.engine.precision import is_exact
 from rlrun.engine.side_effects import SideEffects
 
 aten = torch.ops.aten
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,18 +38,20 @@ class Input(NamedTuple):
     dtype: torch.dtype
 
 
-class Call(NamedTuple):
+class Call(NamedTuple, Generic[T]):
+    """An operator's call, with a `T` in place of each tensor."""
+
     operator: str
     args: Any
     kwargs: dict[str, Any]
-    results: tuple[Slot | None, ...]
+    results: tuple[T | None, ...]
     is_exact: bool = False  # whether it must not be approximated
 
 
 @dataclass
 class Program:
     inputs: list[Input] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
+    calls: list[Call[Slot]] = field(default_factory=list)
 
 
 class Recording(NamedTuple):
@@ -56,13 +59,17 @@ class Recording(NamedTuple):
     tensors: list[Tensor]  # the program's inputs
     written: list[Tensor]  # those of them that it changes
     guard: FaultGuard
+    side_effects: SideEffects
 
 
 def record(step: Callable[[], object]) -> Recording:
     """Record `step`, leaving every tensor as it was."""
     guard, side_effects = FaultGuard(), SideEffects()
-    _Recorder(guard, strict=False).run(step)  # lets the step make what it makes on first use
-    first, second = _Recorder(guard), _Recorder(guard)
+    warm_up, first, second = (
+        _Recorder(Recording(Program(), [], [], guard, side_effects), strict)
+        for strict in (False, True, True)
+    )
+    warm_up.run(step)  # lets the step make what it makes on first use
     with side_effects.learning():
         first.run(step)
     side_effects.require_none(lambda: second.run(step))
@@ -75,6 +82,14 @@ def record(step: Callable[[], object]) -> Recording:
     return ours
 
 
+def record_another_lane(lane: Callable[[], object], first: Recording) -> Recording:
+    """It runs the same code as the `first`, so one pass is enough to find its tensors."""
+    recorder = _Recorder(Recording(Program(), [], [], FaultGuard(), SideEffects()), strict=True)
+    recorder.run(lane)
+    assert recorder.recording.program == first.program
+    return recorder.recording
+
+
 def _is_same(first: Tensor, second: Tensor) -> bool:
     return first is second or (_is_literal(first) and torch.equal(first, second))
 
@@ -84,9 +99,9 @@ def _is_literal(tensor: Tensor) -> bool:
 
 
 class _Recorder(OperatorMode):
-    def __init__(self, guard: FaultGuard, strict: bool = True) -> None:
+    def __init__(self, recording: Recording, strict: bool) -> None:
         super().__init__()
-        self.recording = Recording(Program(), [], [], guard)
+        self.recording = recording
         self._strict = strict
         self._slots = WeakIdKeyDictionary()
         self._slot_count = 0

@@ -29,7 +29,7 @@ class Replay:
 
     def __init__(self, program: Program, rewrites: Rewrites | None = None) -> None:
         self._inputs = [described.slot for described in program.inputs]
-        self._calls: list[tuple[Callable[..., Any], Call, set[Slot]]] = []
+        self._calls: list[tuple[Callable[..., Any], Call[Slot], set[Slot]]] = []
         approximate, used_later = _ALWAYS | (rewrites or {}), set[Slot]()
         for call in reversed(program.calls):
             function = operator.attrgetter(call.operator)(torch.ops)

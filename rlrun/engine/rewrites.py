@@ -20,7 +20,16 @@ _DEEPEST_POINTWISE_PRODUCT = 8
 
 
 def cpu_rewrites(threads: int) -> Rewrites:
-    return {aten.tanh.default: _tanh, aten.mm.default: functools.partial(_mm_by_rows, threads)}
+    mm = functools.partial(_mm_by_rows, threads)
+
+    def addmm(
+        bias: Tensor, left: Tensor, right: Tensor, beta: float = 1, alpha: float = 1
+    ) -> Tensor:
+        """As in `nn.Linear`. Added apart, the bias compiles into the next loop for free."""
+        product = alpha * mm(left, right)
+        return product + beta * bias if beta else product
+
+    return {aten.tanh.default: _tanh, aten.mm.default: mm, aten.addmm.default: addmm}
 
 
 def gpu_rewrites() -> Rewrites:

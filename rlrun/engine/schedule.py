@@ -1,9 +1,11 @@
 """A compiled step as plain data: its calls in order, and the fixed buffers that they work on."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
+
+from rlrun.engine.recording import Call
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,7 @@ class NativeCall(NamedTuple):
     arguments: tuple[View, ...]
 
 
-class TorchCall(NamedTuple):
-    """An operator that the compiler has no code for, such as a convolution."""
-
-    operator: str
-    args: Any
-    kwargs: dict[str, Any]
-    results: tuple[View | None, ...]
+TorchCall = Call[View]  # of an operator that the compiler has no code for, such as a convolution
 
 
 @dataclass
@@ -46,7 +42,7 @@ class Schedule:
         return f"{self.name}_stage_{stage}"
 
     def add(self, call: NativeCall | TorchCall) -> None:
-        if isinstance(call, TorchCall):
+        if isinstance(call, Call):
             self.stages.append(call)
         elif self.stages and isinstance(self.stages[-1], list):
             self.stages[-1].append(call)

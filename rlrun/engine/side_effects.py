@@ -15,7 +15,7 @@ from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from rlrun.engine.failures import NotRepeatable
 from rlrun.engine.garbage import collector_paused
@@ -36,6 +36,7 @@ class SideEffects:
         self._modules: dict[str, dict[str, Any]] = {}
         self._names: set[str] = set()  # every attribute and global that the code mentions
         self._outside: str | None = None
+        self._as_recorded: dict[str, object] = {}
 
     @contextlib.contextmanager
     def learning(self) -> Iterator[None]:
@@ -50,12 +51,14 @@ class SideEffects:
     def require_none(self, call: Callable[[], object]) -> None:
         if self._outside:
             raise NotRepeatable(self._outside)
-        before = self._variables()
+        generators, self._as_recorded = _global_generators(), self._variables()
         call()
-        after = self._variables()
-        for name in before | after:
-            if before.get(name) != after.get(name):
-                raise NotRepeatable(f"it changes {name}, which is not in its state")
+        if name := _first_difference(generators, _global_generators()) or self.changed_variable():
+            raise NotRepeatable(f"it changes {name}, which is not in its state")
+
+    def changed_variable(self) -> str | None:
+        """One that the step reads, and that no longer has the value that it was recorded with."""
+        return _first_difference(self._as_recorded, self._variables())
 
     def _on_event(self, frame: FrameType, event: str, function: Any) -> None:
         if event == "c_call":
@@ -81,10 +84,7 @@ class SideEffects:
             self._outside = f"it {deed} (at {caller.f_code.co_filename}:{caller.f_lineno})"
 
     def _variables(self) -> dict[str, object]:
-        found: dict[str, object] = {
-            "NumPy's global generator": pickle.dumps(np.random.get_state(legacy=False)),
-            "Python's global generator": random.getstate(),
-        }
+        found: dict[str, object] = {}
         seen: set[int] = set()
         for name, value in self._roots.items():
             self._walk(name, value, found, seen)
@@ -94,7 +94,8 @@ class SideEffects:
 
     def _walk(self, path: str, value: Any, found: dict[str, object], seen: set[int]) -> None:
         if isinstance(value, Tensor):
-            return  # the record shows what happens to it
+            found[path] = id(value)  # the record shows what happens to its values
+            return
         is_container = isinstance(value, Mapping | list | tuple | deque)
         module = value.__name__ if isinstance(value, ModuleType) else _module_of(value)
         is_open = hasattr(value, "__dict__") and (_is_users(module) or _holds_variables(value))
@@ -108,6 +109,8 @@ class SideEffects:
                     self._walk(f"{path}[{key!r}]", item, found, seen)
             if is_open:
                 self._walk_names(path, vars(value), found, seen)
+                if isinstance(value, nn.Module):
+                    self._walk_names(path, value._buffers, found, seen)
                 if isinstance(value, FunctionType):
                     for name, kept in inspect.getclosurevars(value).nonlocals.items():
                         self._walk(f"{path}'s {name}", kept, found, seen)
@@ -119,6 +122,17 @@ class SideEffects:
     ) -> None:
         for name in sorted(self._names & variables.keys()):
             self._walk(f"{path}.{name}", variables[name], found, seen)
+
+
+def _global_generators() -> dict[str, object]:
+    return {
+        "NumPy's global generator": pickle.dumps(np.random.get_state(legacy=False)),
+        "Python's global generator": random.getstate(),
+    }
+
+
+def _first_difference(before: dict[str, object], after: dict[str, object]) -> str | None:
+    return next((name for name in before | after if before.get(name) != after.get(name)), None)
 
 
 def _is_users(module: str) -> bool:

@@ -132,4 +132,4 @@ def _names(root: str, space: Space) -> list[str]:
 def _describe(leaf: Leaf) -> dict[str, Any]:
     low, high = ([x if math.isfinite(x) else None for x in side] for side in (leaf.low, leaf.high))
     kind = {"kind": leaf.kind, "shape": leaf.shape, "dtype": leaf.wire_dtype}
-    return kind | {"path": leaf.path, "low": low, "high": high}
+    return kind | {"path": leaf.path, "low": low, "high": high, "clip": leaf.clip}

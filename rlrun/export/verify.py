@@ -49,9 +49,11 @@ def verify(model: bytes, deployed: Deployed, trained: Trained) -> Proof:
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     comparison = _Comparison(session, deployed)
     device = trained.resources.device(trained.config.device)
-    env = make_world(trained.simulator, Batch(_ENVS, device, is_scored=True), [trained.config])
+    env = make_world(
+        trained.simulator, Batch(_ENVS, device, is_scored=True), [trained.config.conditions]
+    )
     noise, stream = Noise(_ENVS, 1, device), (trained.config.seed, "export")
-    limit = episode_limit(trained.config, env.spec)
+    limit = episode_limit(trained.config.episode_cap, env.spec)
     with contextlib.closing(env):
         frame = env.reset(noise.draw(*stream))
         starts = torch.ones(_ENVS, dtype=torch.bool)
@@ -107,6 +109,9 @@ class _Comparison:
                     f"{proof.steps // _ENVS}, {name} is {theirs.tolist()} "
                     f"in place of {ours.tolist()}."
                 )
+        if policy.feeds_back_actions and not policy.deploys_in_float64:
+            # Without the plant, its rounding could grow, so each step starts from one state.
+            self._state = deployed.pack(torch.ones(_ENVS), self._memory).numpy()
         proof.steps += _ENVS
         proof.resets += int(starts.sum())
         if self._vector_bytes < _MOST_VECTOR_BYTES:

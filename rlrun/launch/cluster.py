@@ -5,13 +5,13 @@ import signal
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, open_dict
 
 from rlrun.config.compose import quoted_value
+from rlrun.config.hydra_internals import Callbacks
 from rlrun.config.parse import parse_config
 from rlrun.errors import Stopped, describe
 from rlrun.launch.command import Command

@@ -1,20 +1,15 @@
-"""A command line of overrides and Hydra's flags.
-
-`hydra.main` would create folders before a job could refuse its config, and cannot run a sweep in
-parallel without a plug-in package. So rlrun calls the parts of Hydra that it is made of.
-"""
+"""A command line of overrides and Hydra's flags."""
 
 import argparse
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import get_args_parser
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from rlrun.config.compose import PRIMARY, Composer, refusing_bad_input, with_quotes
+from rlrun.config.hydra_internals import Hydra, get_args_parser
 from rlrun.errors import UsageError
 
 

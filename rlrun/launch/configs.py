@@ -65,5 +65,7 @@ class Configs:
         override = self._parser.parse_override(text)
         key, value = override.key_or_group, override.value()
         reshapes = override.is_delete() or isinstance(value, dict)
-        chooses = self._command.composer.repository.group_exists(key) or key.endswith(".name")
+        chooses = self._command.composer.repository.group_exists(key) or key.endswith(
+            (".name", ".target")
+        )
         return _Setting(key, value, not (reshapes or chooses or value is None), reshapes)

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf, open_dict
 
 from rlrun.config.compose import refusing_bad_input, with_quotes
+from rlrun.config.hydra_internals import BasicSweeper
 from rlrun.config.keys import is_under
 from rlrun.config.schema import NEUTRAL_KEYS, Config
 from rlrun.errors import UsageError

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.utils import run_job
-from hydra.main import _get_rerun_conf
 from hydra.types import HydraContext, RunMode
 
 from rlrun.config.compose import refusing_bad_input, task_values
+from rlrun.config.hydra_internals import Callbacks, read_rerun_config
 from rlrun.config.parse import parse_config
 from rlrun.config.schema import Config
 from rlrun.errors import UsageError
@@ -55,7 +54,7 @@ def run_single(command: Command, reporter: Reporter) -> Run:
 def _rerun(command: Command, reporter: Reporter) -> Run:
     """Hydra's --experimental-rerun, from the file that its PickleJobInfoCallback saved."""
     try:
-        saved = _get_rerun_conf(command.flags.experimental_rerun, command.overrides)
+        saved = read_rerun_config(command.flags.experimental_rerun, command.overrides)
     except ValueError as error:
         raise UsageError(str(error)) from None
     folder = Path(HydraConfig.get().runtime.output_dir)
@@ -65,7 +64,7 @@ def _rerun(command: Command, reporter: Reporter) -> Run:
 def _train(config: Config, folder: Path, reporter: Reporter) -> Run:
     # Imported late, so that a wrong config is refused without the wait for torch.
     from rlrun.training.job import train
-    from rlrun.training.plan import Resources
+    from rlrun.training.resources import Resources
 
     resources = Resources.of_process()
     with resources.team.connected():

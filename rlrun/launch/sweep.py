@@ -12,11 +12,9 @@ from rlrun.launch.worker import Outcome, share_of_machine
 from rlrun.reporter import Status, SweepReporter
 from rlrun.terminal.progress import with_progress
 from rlrun.training.continuation import require_same_request
-from rlrun.training.plan import make_plan
+from rlrun.training.plan import check_can_run
 
 Outcomes = dict[Path, Outcome]
-
-_ANY_MACHINE = {"device": "cpu", "compile": False}
 
 
 def check_jobs(jobs: Sequence[Job], against_machine: bool = True) -> None:
@@ -30,13 +28,10 @@ def check_jobs(jobs: Sequence[Job], against_machine: bool = True) -> None:
                 require_same_request(job.run, job.config)
                 continue
             job.run.check_is_free()
-            config = job.config if against_machine else job.config.model_copy(update=_ANY_MACHINE)
-            kind = identity(config.plain() | {"seed": 0})
+            kind = identity(job.config.plain() | {"seed": 0})
             if kind not in planned:
                 planned.add(kind)
-                make_plan(
-                    config, share_of_machine(config), lambda _: None, fits_here=against_machine
-                )
+                check_can_run(job.config, share_of_machine(job.config), against_machine)
         except UsageError as error:
             raise UsageError(f"In the job {job.folder.name}: {error}") from None
 

@@ -9,7 +9,7 @@ from rlrun.errors import RlrunError, describe
 from rlrun.launch.jobs import Job
 from rlrun.reporter import Reporter
 from rlrun.training import job as training
-from rlrun.training.plan import Resources
+from rlrun.training.resources import Resources
 
 
 class Outcome(NamedTuple):

@@ -9,18 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rlrun.config.keys import with_values
-from rlrun.config.schema import Config
+from rlrun.config.schema import Conditions, Config
 from rlrun.config.section import settled
 from rlrun.config.span import MAX_LAG_STEPS, in_steps
 from rlrun.errors import UsageError
-from rlrun.evaluation import Evaluator, Score, widest_wave
+from rlrun.evaluation import Evaluator, Score
+from rlrun.frames import Frame
 from rlrun.latency.history import longest_lag
 from rlrun.margin.result import ACTION_LAG, NOISE, OBS_LAG, Axis, LagGrid, Margin, Point
-from rlrun.policy import Policy
+from rlrun.policy import Memory, Policy
 from rlrun.policy.normalizer import Normalizer
 from rlrun.reporter import Reporter
+from rlrun.tensors import Tensors
 from rlrun.trained import Trained
 
 NOISE_LEVELS = (0, 0.01, 0.03, 0.1, 0.3, 1)
@@ -126,7 +129,7 @@ def _play(
 ) -> dict[Condition, Score]:
     config = trained.config
     scores: dict[Condition, Score] = {}
-    episodes, widest = settled(config.eval.episodes), widest_wave(trained.config)
+    episodes, widest = settled(config.eval.episodes), trained.simulator.spec.widest_batch
     per_batch = _WAVES_PER_BATCH * widest // min(episodes, widest)
     spread = _observation_spread(trained)
     for start in range(0, len(conditions), per_batch):
@@ -137,8 +140,7 @@ def _play(
             trained.policy,
             trained.simulator,
             [_variant(config, condition) for condition in batch],
-            episodes,
-            trained.resources.cores,
+            trained.settings,
             extra_noise=noise if noise.any() else None,
         )
         with contextlib.closing(evaluator):
@@ -146,7 +148,7 @@ def _play(
     return scores
 
 
-def _variant(config: Config, condition: Condition) -> Config:
+def _variant(config: Config, condition: Condition) -> Conditions:
     values: dict[str, object] = {}
     if condition.obs_lag is not None:
         links = ["obs", *(f"sensors.{name}" for name in config.latency.sensors)]
@@ -155,7 +157,7 @@ def _variant(config: Config, condition: Condition) -> Config:
         values["latency.action.lag"] = condition.action_lag
     if condition.parameter:
         values[f"randomize.{condition.parameter[0]}"] = condition.parameter[1]
-    return Config.model_validate(with_values(config.plain(), values))
+    return Config.model_validate(with_values(config.plain(), values)).conditions
 
 
 def _observation_spread(trained: Trained) -> torch.Tensor:
@@ -169,9 +171,17 @@ def _observation_spread(trained: Trained) -> torch.Tensor:
     return statistics.variance.sqrt().float().cpu()
 
 
+class _IdlePolicy(Policy):
+    """Holds the middle of its range, or its first discrete action."""
+
+    def forward(
+        self, frame: Frame, memory: Memory, weights: Tensors | None = None
+    ) -> tuple[Tensor, Memory]:
+        envs = len(next(iter(frame.values())))
+        return self.head.command(self.weights.new_zeros(envs, self.head.size)), memory
+
+
 def _without_control(trained: Trained) -> Score:
-    """With zero weights, a policy holds the middle of its range, or its first discrete action."""
     with torch.device(trained.policy.weights.device):
-        idle = Policy.from_stored(trained.policy.stored())
-    idle.weights.zero_()
+        idle = _IdlePolicy.from_stored(trained.policy.stored())
     return dataclasses.replace(trained, policy=idle).score()

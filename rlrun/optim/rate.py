@@ -36,10 +36,10 @@ class LearningRate(nn.Module):
 
     def __init__(self, config: ScheduleConfig, peak: float, updates_per_iteration: int) -> None:
         super().__init__()
-        self._config = config
         self._schedule = Schedule(config, peak)
         self._planned = torch.zeros(updates_per_iteration)
         self.current = nn.Buffer(torch.tensor(peak))
+        self.follows_kl = isinstance(config, AdaptiveKlConfig)
         if isinstance(config, AdaptiveKlConfig):
             self._limits = torch.tensor([config.target_kl, config.min_lr, config.max_lr])
 
@@ -49,9 +49,10 @@ class LearningRate(nn.Module):
         updates = iteration * count + torch.arange(count, device=iteration.device)
         self._planned.copy_(self._schedule(updates, total_iterations * count))
 
-    def advance(self, update: Tensor, kl: Tensor, enabled: Tensor | None = None) -> Tensor:
+    def advance(self, update: Tensor, kl: Tensor | None, enabled: Tensor | None = None) -> Tensor:
         """The rate for the iteration's update number `update` ([1]), whose minibatch has `kl`."""
-        if isinstance(self._config, AdaptiveKlConfig):
+        if self.follows_kl:
+            assert kl is not None
             rate = self._adapted(kl)
         else:
             rate = self._planned.index_select(0, update)[0]

@@ -55,7 +55,6 @@ class Convolution:
         kernel, self._stride = (8, 4) if side >= 48 else (4, 2) if side >= 12 else (min(3, side), 1)
         height, width = ((length - kernel) // self._stride + 1 for length in shape[1:])
         self.output_shape = (channels, height, width)
-        self.multiplications = channels * height * width * shape[0] * kernel**2
         self._kernel, self._bias = f"{name}.weight", f"{name}.bias"
         self.weights = {
             self._kernel: Weight((channels, shape[0], kernel, kernel), HIDDEN_GAIN),

@@ -1,5 +1,6 @@
 """The whole controller as one module, for training, evaluation, `load_policy` and export."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -7,12 +8,15 @@ from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from rlrun.commands import CommandLayout
-from rlrun.config.policy import CnnConfig, LinearPolicyConfig, PolicyConfig
+from rlrun.config.policy import CnnConfig, CustomPolicyConfig, LinearPolicyConfig, PolicyConfig
 from rlrun.config.section import settled
 from rlrun.errors import UsageError
 from rlrun.frames import VECTOR, Frame, FrameLayout
+from rlrun.imports import import_object
+from rlrun.policy.custom import ModuleNetwork, checked_distribution
+from rlrun.policy.distributions import Gaussian
 from rlrun.policy.head import ActionHead
-from rlrun.policy.networks import ImageEncoder, Network
+from rlrun.policy.networks import ImageEncoder, LayeredNetwork, Network
 from rlrun.policy.normalizer import Normalizer
 from rlrun.policy.weights import Weight, WeightLayout
 from rlrun.spaces import Space
@@ -26,27 +30,28 @@ HIDDEN = "hidden"
 
 MAX_WEIGHTS = 200_000_000
 
+FindClass = Callable[[str, str], Any]  # a user's, from a config key and its value
+
 
 class Policy(nn.Module):
     """Frames in, commands out. The methods are pure: the caller keeps the memory."""
 
-    def __init__(self, config: PolicyConfig, observations: Space, actions: Space) -> None:
+    def __init__(
+        self,
+        config: PolicyConfig,
+        observations: Space,
+        actions: Space,
+        find_class: FindClass = import_object,
+    ) -> None:
         super().__init__()
-        self.config = config
+        self.config, self._find_class = config, find_class
         self.frames = FrameLayout(observations)
-        self.head = ActionHead(CommandLayout(actions))
+        self.head = _make_head(config.distribution, CommandLayout(actions), find_class)
         _check_suits(config, self.frames)
         self._obs_history = settled(config.obs_history)
         self._action_history = settled(config.action_history)
         self._keys = [VECTOR] * bool(self.frames.width) + list(self.frames.images)
-        self.normalizer = None
-        if config.normalize_obs and self.frames.width:
-            scaled = self.frames.columns_of("real", "integer")
-            self.normalizer = Normalizer(
-                scaled,
-                centres=config.normalize_obs != "scale",
-                magnifies=config.normalize_obs != "shrink",
-            )
+        self.normalizer = self.make_normalizer(self.frames.columns_of("real", "integer"))
 
         self.encoders = {}
         for key, leaf in self.frames.images.items():
@@ -55,10 +60,11 @@ class Policy(nn.Module):
             cnn = config if isinstance(config, CnnConfig) else CnnConfig()
             self.encoders[key] = ImageEncoder(key, cnn, leaf, shape)
         self.vector_width = (
-            self.frames.width * (1 + self._obs_history) + self.head.width * self._action_history
+            self.frames.width * (1 + self._obs_history)
+            + self.head.feature_width * self._action_history
         )
         self.feature_width = self.vector_width + sum(cnn.width for cnn in self.encoders.values())
-        self.actor = Network("actor", config, self.feature_width, self.head.width, output_gain=0)
+        self.actor = self.make_network("actor", config, self.feature_width, self.head.outputs)
         named: dict[str, Weight] = {}
         for encoder in self.encoders.values():
             named |= encoder.weights
@@ -84,9 +90,27 @@ class Policy(nn.Module):
         return encoding + self.feature_width + self.actor.activations
 
     @property
-    def multiplications(self) -> int:
-        """How many that pass takes."""
-        return self.layout.size + sum(cnn.multiplications for cnn in self.encoders.values())
+    def feeds_back_actions(self) -> bool:
+        """Then it is often unstable without the plant, and rounding differences grow."""
+        return bool(self._action_history and self.head.continuous)
+
+    @property
+    def deploys_in_float64(self) -> bool:
+        """Its outputs, rounded to float32, then come out the same in every runtime."""
+        is_own = isinstance(self.actor, LayeredNetwork) and self.config.distribution == "gaussian"
+        return self.feeds_back_actions and is_own
+
+    def make_network(self, name: str, config: PolicyConfig, inputs: int, outputs: int) -> Network:
+        if isinstance(config, CustomPolicyConfig):
+            module_class = self._find_class("policy.target", config.target)
+            return ModuleNetwork(name, module_class, config, inputs, outputs)
+        return LayeredNetwork(name, config, inputs, outputs)
+
+    def make_normalizer(self, scaled: list[bool], may_keep_zero: bool = True) -> Normalizer | None:
+        """As `normalize_obs` says, for the columns that `scaled` marks."""
+        mode = self.config.normalize_obs
+        centres = mode != "scale" or not may_keep_zero
+        return Normalizer(scaled, centres, magnifies=mode != "shrink") if mode and scaled else None
 
     def forward(
         self, frame: Frame, memory: Memory, weights: Tensors | None = None
@@ -100,18 +124,12 @@ class Policy(nn.Module):
 
     def initialize(self, generator: torch.Generator, output_gain: float) -> None:
         """Random weights. With a small `output_gain`, it acts from the middle of its range."""
-        weights, output = dict(self.layout.weights), self.actor.output.matrix
-        weights[output] = weights[output]._replace(gain=output_gain)
+        weights = self.layout.weights | self.actor.weights_with_output_gain(output_gain)
         self.weights.copy_(WeightLayout(weights).initial(generator))
 
     def deployed_weights(self) -> Tensors:
-        """The weights for a controller whose copies must agree when fed the same observations.
-
-        A policy that is given its own earlier actions is often unstable without the plant, so
-        rounding differences between two runtimes would grow. Such a network computes in float64,
-        and its outputs, rounded to float32, come out the same everywhere.
-        """
-        precise = self.actor.weights if self._action_history and self.head.box_width else ()
+        """The weights for a controller whose copies must agree when fed the same observations."""
+        precise = self.actor.weights if self.deploys_in_float64 else ()
         return {
             name: view.to(torch.float64 if name in precise else torch.float32, copy=True)
             for name, view in self.views.items()
@@ -128,10 +146,10 @@ class Policy(nn.Module):
         }
         if self._action_history:
             memory[ACTIONS] = torch.zeros(
-                envs, self._action_history, self.head.width, device=device
+                envs, self._action_history, self.head.feature_width, device=device
             )
-        if self.actor.cell:
-            memory[HIDDEN] = torch.zeros(envs, self.actor.cell.width, device=device)
+        if self.actor.memory:
+            memory[HIDDEN] = torch.zeros(envs, self.actor.memory, device=device)
         return memory
 
     def restarted(self, memory: Memory, frame: Frame, starts: Tensor) -> Memory:
@@ -151,7 +169,7 @@ class Policy(nn.Module):
             inputs[VECTOR] = join_columns([*seen, memory[ACTIONS].flatten(1)])
         return inputs
 
-    def features(self, weights: Tensors, inputs: Frame) -> Tensor:
+    def features(self, weights: Tensors, inputs: Mapping[str, Tensor]) -> Tensor:
         """The inputs as one vector, with each image encoded."""
         vector = [inputs[VECTOR]] if self.vector_width else []
         return join_columns(
@@ -179,17 +197,36 @@ class Policy(nn.Module):
         }
 
     @classmethod
-    def from_stored(cls, stored: dict[str, Any]) -> "Policy":
+    def from_stored(cls, stored: dict[str, Any], find_class: FindClass = import_object) -> "Policy":
         config: PolicyConfig = TypeAdapter(PolicyConfig).validate_python(stored["config"])
-        spaces = (Space.from_plain(stored[key]) for key in ("observations", "actions"))
-        policy = cls(config, *spaces)
+        observations, actions = (
+            Space.from_plain(stored[key]) for key in ("observations", "actions")
+        )
+        policy = cls(config, observations, actions, find_class)
         policy.load_stored(stored)
         return policy
 
     def load_stored(self, stored: dict[str, Any]) -> None:
+        shapes = {name: (*value.shape,) for name, value in stored["weights"].items()}
+        needed = {name: weight.shape for name, weight in self.layout.weights.items()}
+        for name in needed | shapes:
+            if shapes.get(name) != needed.get(name):
+                raise UsageError(
+                    f"The policy's code has changed since it was trained: {name} was stored with "
+                    f"the shape {shapes.get(name)}, and now has {needed.get(name)}."
+                )
         self.weights.copy_(self.layout.flatten(stored["weights"]))
         if self.normalizer:
             self.normalizer.load_state_dict(stored["normalizer"])
+
+
+def _make_head(distribution: str, commands: CommandLayout, find_class: FindClass) -> ActionHead:
+    if distribution == "gaussian":
+        return ActionHead(commands, Gaussian)
+    if not commands.box_width:
+        raise UsageError(f"policy.distribution={distribution} is for continuous actions.")
+    kind = find_class("policy.distribution", distribution)
+    return ActionHead(commands, checked_distribution(distribution, kind))
 
 
 def _with_newest(history: Tensor, newest: Tensor) -> Tensor:

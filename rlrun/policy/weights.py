@@ -4,7 +4,7 @@ Flat weights make an optimizer step, a gradient exchange and an ARS population o
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import torch
@@ -19,6 +19,7 @@ class Weight(NamedTuple):
     shape: tuple[int, ...]
     gain: float = 0.0
     fill: float = 0.0
+    draw: Callable[[int], Tensor] | None = None  # in place of both: its first values for a seed
 
 
 class WeightLayout:
@@ -31,7 +32,7 @@ class WeightLayout:
     def views(self, flat: Tensor) -> Tensors:
         """Named views of [size] weights, or of [population, size] weights."""
         parts = zip(self.weights, self.shapes, flat.split(self._sizes, dim=-1), strict=True)
-        return {name: part.unflatten(-1, shape) for name, shape, part in parts}
+        return {name: part.view((*flat.shape[:-1], *shape)) for name, shape, part in parts}
 
     def flatten(self, named: Mapping[str, Tensor]) -> Tensor:
         return torch.cat([named[name].flatten() for name in self.weights])
@@ -39,8 +40,10 @@ class WeightLayout:
     def initial(self, generator: torch.Generator) -> Tensor:
         """Fresh weights, made on the CPU so that a seed gives the same ones on every device."""
         named = {}
-        for name, (shape, gain, fill) in self.weights.items():
-            named[name] = torch.full(shape, fill, device="cpu")
+        for name, (shape, gain, fill, draw) in self.weights.items():
+            named[name] = (
+                draw(generator.initial_seed()) if draw else torch.full(shape, fill, device="cpu")
+            )
             if gain:
                 torch.nn.init.orthogonal_(named[name], gain, generator)
         return self.flatten(named)

@@ -1,62 +1,48 @@
 """Plays one whole episode in every env of a batch, with deterministic actions."""
 
 from collections import deque
-from collections.abc import Callable
 
 import torch
+from torch import Tensor
 
 from rlrun.engine import Readback, Step, is_asynchronous
-from rlrun.frames import VECTOR
+from rlrun.frames import VECTOR, Frame
 from rlrun.noise import Noise
-from rlrun.policy import Policy
+from rlrun.policy import Memory, Policy
 from rlrun.policy.normalizer import Tally
-from rlrun.rollout.stepper import Stepper
-from rlrun.rollout.watchdog import Watchdog
+from rlrun.rollout.collector import Collector
 from rlrun.seeds import Stream
-from rlrun.sim.contract import Env
-from rlrun.tensors import Buffers, Tensors
+from rlrun.sim.contract import Env, Transition
+from rlrun.tensors import Tensors
 
 # Between blocks, the host draws the next random numbers and asks if any episode is still running.
 _STEPS_PER_BLOCK = 25
 _STEPS_PER_QUEUED_BLOCK = 250
 
 
-class Episodes:
+class Episodes(Collector):
     """A finished episode adds nothing more to its return, its length or the tally.
 
-    `weights` replaces the policy's own, as one set or one for each env. Runs of `repeat`
-    neighbouring envs share their start state and all their noise. `prepare` is the first thing
-    that each `play` does within a step.
+    Runs of `repeat` neighbouring envs share their start state and all their noise.
     """
 
     def __init__(
-        self,
-        env: Env,
-        policy: Policy,
-        activity: str,
-        weights: Tensors | None = None,
-        tally: Tally | None = None,
-        repeat: int = 1,
-        prepare: Callable[[], None] = lambda: None,
+        self, env: Env, policy: Policy, activity: str, tally: Tally | None = None, repeat: int = 1
     ) -> None:
         size, device = env.batch.size, env.batch.device
-        self._env, self._policy, self._prepare = env, policy, prepare
-        self._weights, self._tally = weights, tally
         # A GPU always has the next block in its queue while the host looks at the one before.
-        self._blocks_ahead = int(is_asynchronous(device) and not env.is_external)
-        block = _STEPS_PER_QUEUED_BLOCK if self._blocks_ahead else _STEPS_PER_BLOCK
+        blocks_ahead = int(is_asynchronous(device) and not env.spec.is_external)
+        block = _STEPS_PER_QUEUED_BLOCK if blocks_ahead else _STEPS_PER_BLOCK
+        super().__init__(
+            env, policy, Noise(size, block, device, repeat), activity, policy.fresh_memory
+        )
+        self._blocks_ahead, self._tally = blocks_ahead, tally
+        self._weights: Tensors | None = None  # in place of the policy's own
         self._first_noise = Noise(size, 1, device, repeat)
-        self._noise = Noise(size, block, device, repeat)
-        with torch.device(device):
-            self.watchdog = Watchdog(env, activity)
-            self._frame = Buffers(policy.frames.blank(size))
-            self._memory = Buffers(policy.fresh_memory(self._frame.tensors))
-            self.is_running = torch.ones(size, dtype=torch.bool)
-            self.returns = torch.zeros(size, dtype=torch.float64)
-            self.lengths = torch.zeros(size, dtype=torch.int32)
-        self._starter = Step(self._start)
-        self._stepper = Stepper(env, self._noise, self.watchdog, self._act, self._record)
-        self.engine_steps = [self._stepper.step, *([] if env.is_external else [self._starter])]
+        self.is_running = torch.ones(size, dtype=torch.bool, device=device)
+        self._starter = Step(self._start, is_local=True)
+        if not env.spec.is_external:
+            self.steps.append(self._starter)
 
     def play(self, stream: Stream, limit: int) -> None:
         """Fill `returns` and `lengths` in up to `limit` steps, with randomness from `stream` alone.
@@ -66,10 +52,10 @@ class Episodes:
         block = self._noise.steps
         self._first_noise.draw(*stream, "reset")
         self._noise.draw(*stream, 0)
-        if self._env.is_external:
+        if self.env.spec.is_external:
             self._start()
         else:
-            self._starter.run(1)
+            self._starter()
         looks: deque[Readback] = deque()
         for step in range(0, limit, block):
             if step:
@@ -77,30 +63,19 @@ class Episodes:
                 if len(looks) > self._blocks_ahead and not looks.popleft().wait().any():
                     break
                 self._noise.draw(*stream, step)
-            self._stepper.run(min(block, limit - step))
+            self._advance(min(block, limit - step))
 
     def _start(self) -> None:
-        self._prepare()
-        frame = self._env.reset(self._first_noise)
-        self.watchdog.watch_reset(frame)
-        self._frame.assign(frame)
-        self._memory.assign(self._policy.fresh_memory(frame))
+        self._begin_episodes(self.env.reset(self._first_noise))
         self.is_running.fill_(True)
-        self.returns.zero_()
-        self.lengths.zero_()
 
-    def _act(self) -> None:
-        frame = self._frame.tensors
-        command, memory = self._policy.forward(frame, self._memory.tensors, self._weights)
+    def _is_counted(self) -> Tensor:
+        return self.is_running
+
+    def _act(self, frame: Frame, memory: Memory) -> tuple[Tensor, Memory]:
         if self._tally:
             self._tally.add(frame[VECTOR], self.is_running)
-        self._memory.assign(memory)
-        self._env.send(command, self._noise)
+        return self.policy.forward(frame, memory, self._weights)
 
-    def _record(self) -> None:
-        step = self._env.receive(self._noise)
-        self.watchdog.watch(step, self.is_running)
-        self.returns += torch.where(self.is_running, step.reward, 0.0)
-        self.lengths += self.is_running
-        self.is_running &= ~step.done
-        self._frame.assign(step.frame)
+    def _after_step(self, transition: Transition) -> None:
+        self.is_running.logical_and_(~transition.done)

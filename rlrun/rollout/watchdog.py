@@ -59,6 +59,8 @@ class Watchdog:
 
     def check(self) -> None:
         """Raise if anything so far was not finite."""
+        if self._flags is None and self._is_sound.is_meta:
+            return
         if self._is_sound.all() if self._flags is None else 0 not in self._flags.tobytes():
             return
         env = int(self._sound_steps.masked_fill(self._is_sound, 2**31 - 1).argmin())
@@ -71,8 +73,7 @@ class Watchdog:
 
     def check_first(self, frame: Frame) -> None:
         self.watch_reset(frame)
-        if not self._evidence.is_meta:
-            self.check()
+        self.check()
 
     def _keep(self, values: Tensor, counts: Tensor | None = None) -> None:
         self._evidence.copy_(torch.where(self._is_sound[:, None], values, self._evidence))

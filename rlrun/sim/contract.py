@@ -24,6 +24,11 @@ class Spec:
     frames_per_second: float | None = None  # for videos, where there is no dt
     critic_width: int = 0  # of the frame's `critic` vector
     parameters: tuple[str, ...] = ()  # the physical parameters that can be randomized
+    # Whether it runs between the engine's steps, in `simulate`, and not as a part of them.
+    is_external: bool = True
+    can_resume: bool = True  # in mid-episode
+    is_made_for_gpus: bool = False  # then it is slow on any CPU
+    widest_batch: int = 32  # the most episodes that an evaluation plays at once
 
 
 @dataclass
@@ -80,8 +85,6 @@ class Env(nn.Module, ABC):
 
     spec: Spec
     batch: Batch
-    # Whether `simulate` does anything, so that a step has to be split around it.
-    is_external = False
 
     @abstractmethod
     def reset(self, noise: Noise) -> Frame:
@@ -130,7 +133,7 @@ class Wrapper(Env):
     def __init__(self, inner: Env) -> None:
         super().__init__()
         self.inner = inner
-        self.spec, self.batch, self.is_external = inner.spec, inner.batch, inner.is_external
+        self.spec, self.batch = inner.spec, inner.batch
 
     def reset(self, noise: Noise) -> Frame:
         return self.inner.reset(noise)

@@ -15,8 +15,6 @@ from rlrun.tensors import select_rows
 
 
 class HostEnv(Env):
-    is_external = True
-
     def __init__(self, spec: Spec, batch: Batch, exchange: Exchange) -> None:
         super().__init__()
         self.spec, self.batch, self.exchange = spec, batch, exchange

@@ -53,8 +53,6 @@ def describe_task(config: MjlabConfig) -> Spec:
 class MjlabEnv(Env):
     """Does the resets itself, since mjlab's auto-reset discards the final observations."""
 
-    is_external = True
-
     def __init__(self, config: MjlabConfig, spec: Spec, batch: Batch) -> None:
         super().__init__()
         self.spec, self.batch = spec, batch

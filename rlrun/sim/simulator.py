@@ -37,7 +37,9 @@ def open_simulator(config: EnvConfig) -> Simulator:
     require("mjlab", "mjlab")
     from rlrun.sim.mjlab_env import MjlabEnv, describe_task
 
-    spec = describe_task(config)
+    spec = dataclasses.replace(
+        describe_task(config), can_resume=False, is_made_for_gpus=True, widest_batch=4096
+    )
     return Simulator(spec, functools.partial(MjlabEnv, config, spec))
 
 
@@ -61,6 +63,7 @@ def _open_task(config: TaskConfig) -> Simulator:
         trial.receive(noise)  # checks the shapes of what the task returns
         spec = dataclasses.replace(trial.spec, parameters=effective_parameters(task))
 
+    @functools.cache
     def why_not_recordable() -> NotRecordable | None:
         try:
             with shared.set_aside(), torch.no_grad():
@@ -97,4 +100,4 @@ def _open_mujoco(config: MujocoConfig) -> Simulator:
         threads = batch.cores if config.workers == "auto" else max(1, config.workers)
         return MujocoEnv(source, batch, threads)
 
-    return Simulator(source.spec, make)
+    return Simulator(dataclasses.replace(source.spec, widest_batch=256), make)

@@ -1,40 +1,19 @@
 """The interface for batched torch tasks, the built-in ones and a user's own."""
 
-import math
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch import Tensor
 
-from rlrun.noise import Noise
+from rlrun.noise import Random
 
 if TYPE_CHECKING:
     import gymnasium
 
+__all__ = ["Random", "State", "Task"]
+
 State = dict[str, Tensor]
-
-
-class Random:
-    """A task's source of random numbers. Each draw is [envs], or [envs, *shape]."""
-
-    def __init__(self, noise: Noise, name: str) -> None:
-        self._noise = noise
-        self._name = name
-        self._draws = 0
-
-    def uniform(
-        self, low: float | Tensor = 0.0, high: float | Tensor = 1.0, shape: tuple[int, ...] = ()
-    ) -> Tensor:
-        return low + (high - low) * self._draw(self._noise.uniform, shape)
-
-    def normal(self, std: float | Tensor = 1.0, shape: tuple[int, ...] = ()) -> Tensor:
-        return std * self._draw(self._noise.normal, shape)
-
-    def _draw(self, source: Any, shape: tuple[int, ...]) -> Tensor:
-        self._draws += 1
-        values: Tensor = source(f"{self._name}/{self._draws}", math.prod(shape))
-        return values.reshape(-1, *shape)
 
 
 class Task(ABC):

@@ -1,11 +1,11 @@
-"""What a task changes on itself, against the rules, so that it can be saved and set back."""
+"""What a user's task or algorithm changes on itself, so that it can be saved and set back."""
 
 import inspect
 import pickle
 import random
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from types import FunctionType, SimpleNamespace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -15,26 +15,26 @@ from torch.utils._pytree import tree_map_only
 from rlrun.sim.plain import fingerprint, freeze, thaw
 from rlrun.sim.reach import Variable
 
-_DEEPEST = 4
+_DEEPEST = 3
 
 
-class TaskAttributes:
-    """Those of the task and of its parts, such as `task.curriculum.level`."""
+class Attributes:
+    """Those of an object and its parts, such as `task.curriculum.level`, except the `ignored`."""
 
-    def __init__(self, task: object) -> None:
-        self._task = task
-        self._first = {label: _fingerprint(each.get()) for label, each in _variables(task).items()}
+    def __init__(self, owner: object, ignored: Collection[str] = ()) -> None:
+        self._owner, self._ignored = owner, ignored
+        self._first = {label: _fingerprint(each.get()) for label, each in self._variables().items()}
 
     def changed(self) -> list[Variable]:
         return [
             variable
-            for label, variable in _variables(self._task).items()
+            for label, variable in self._variables().items()
             if label not in self._first or _fingerprint(variable.get()) != self._first[label]
         ]
 
-    def take_from(self, fresh_task: object) -> None:
-        """Set each changed attribute back, to its value in a task that was just made."""
-        fresh = _variables(fresh_task)
+    def take_from(self, fresh_owner: object) -> None:
+        """Set each changed attribute back, to its value in an object that was just made."""
+        fresh = Attributes(fresh_owner, self._ignored)._variables()
         for variable in self.changed():
             if variable.label in fresh:
                 variable.set(_in_place(variable.get(), fresh[variable.label].get()))
@@ -42,14 +42,55 @@ class TaskAttributes:
                 del variable.owner[variable.name]
 
     def find(self, label: str) -> Variable | None:
-        """The attribute with this label, which may be one that the task has yet to make."""
-        owner, _, name = label.rpartition(".")
-        holder = dict(_holders(type(self._task).__name__, self._task, _DEEPEST)).get(owner)
-        known = _variables(self._task).get(label)
+        """The attribute with this label, which may be one that has yet to be made."""
+        path, _, name = label.rpartition(".")
+        holder = dict(self._holders()).get(path)
+        known = self._variables().get(label)
         return known or (None if holder is None else Variable(holder, name, label))
 
+    def _variables(self) -> dict[str, Variable]:
+        own = vars(self._owner)
+        return {
+            f"{path}.{name}": Variable(holder, name, f"{path}.{name}")
+            for path, holder in self._holders()
+            for name, value in holder.items()
+            if _holder(value) is None and not (holder is own and name in self._ignored)
+        }
 
-def saved_value(variable: Variable) -> str | None:
+    def _holders(self) -> Iterator[tuple[str, dict[Any, Any]]]:
+        path = type(self._owner).__name__
+        yield path, vars(self._owner)
+        for name, part in vars(self._owner).items():
+            if name not in self._ignored:
+                yield from _holders_in(f"{path}.{name}", part, _DEEPEST)
+
+
+class Keeper(Protocol):
+    def changed(self) -> list[Variable]: ...
+
+    def find(self, label: str) -> Variable | None: ...
+
+
+def save_changes(keeper: Keeper, state: dict[str, Any], key: str) -> None:
+    """Add to a state dict, if anything has changed."""
+    if changed := keeper.changed():
+        state[key] = {variable.label: _saved_value(variable) for variable in changed}
+
+
+def load_changes(
+    keeper: Keeper, state: dict[str, Any], key: str, device: torch.device
+) -> list[str]:
+    """Take them out of a state dict again. Returns the labels of those that are lost."""
+    lost = []
+    for label, text in state.pop(key, {}).items():
+        if (variable := keeper.find(label)) and text is not None:
+            _restore_value(variable, text, device)
+        else:
+            lost.append(label)
+    return lost
+
+
+def _saved_value(variable: Variable) -> str | None:
     """As text, or None if a checkpoint cannot hold it."""
     value = variable.get()
     match value:
@@ -59,13 +100,15 @@ def saved_value(variable: Variable) -> str | None:
             value = value.get_state()
         case random.Random():
             value = value.getstate()
+        case _ if hasattr(value, "state_dict"):  # such as an optimizer
+            value = value.state_dict()
     try:
         return freeze(value)
     except TypeError:
         return None
 
 
-def restore_value(variable: Variable, text: str, device: torch.device) -> None:
+def _restore_value(variable: Variable, text: str, device: torch.device) -> None:
     present, saved = variable.get(), thaw(text)
     match present:
         case np.random.Generator():
@@ -74,26 +117,19 @@ def restore_value(variable: Variable, text: str, device: torch.device) -> None:
             present.set_state(saved)
         case random.Random():
             present.setstate(saved)
+        case _ if hasattr(present, "load_state_dict"):
+            present.load_state_dict(saved)
         case _:
             placed = tree_map_only(Tensor, lambda each: each.to(device), saved)
             variable.set(_in_place(present, placed))
 
 
-def _variables(task: object) -> dict[str, Variable]:
-    return {
-        f"{path}.{name}": Variable(holder, name, f"{path}.{name}")
-        for path, holder in _holders(type(task).__name__, task, _DEEPEST)
-        for name, value in holder.items()
-        if _holder(value) is None
-    }
-
-
-def _holders(path: str, value: object, depth: int) -> Iterator[tuple[str, dict[Any, Any]]]:
-    holder = vars(value) if depth == _DEEPEST else _holder(value)
+def _holders_in(path: str, value: object, depth: int) -> Iterator[tuple[str, dict[Any, Any]]]:
+    holder = _holder(value)
     if holder is not None and depth:
         yield path, holder
         for name, part in holder.items():
-            yield from _holders(f"{path}.{name}", part, depth - 1)
+            yield from _holders_in(f"{path}.{name}", part, depth - 1)
 
 
 def _holder(value: object) -> dict[Any, Any] | None:
@@ -124,7 +160,10 @@ def _in_place(old: Any, new: Any) -> Any:
     """`new`, in the tensors of `old` where it fits, since a graph reads those addresses."""
     if isinstance(old, Tensor) and isinstance(new, Tensor):
         fits = (old.shape, old.dtype) == (new.shape, new.dtype) and not old.is_inference()
-        return old.copy_(new) if fits else new.to(old.device)
+        if not fits:
+            return new.to(old.device)
+        old.detach().copy_(new)
+        return old
     if type(old) is type(new) is list and len(old) == len(new):
         return list(map(_in_place, old, new))
     return new

@@ -21,7 +21,7 @@ from rlrun.sim.contract import Batch, Env, Spec, Transition
 from rlrun.sim.generators import ALL_GENERATORS, preserving_generators, seed_generators
 from rlrun.sim.shared_variables import SharedVariables
 from rlrun.sim.task import Random, State, Task
-from rlrun.sim.task_attributes import TaskAttributes, restore_value, saved_value
+from rlrun.sim.task_attributes import Attributes, load_changes, save_changes
 from rlrun.spaces import Space
 from rlrun.tensors import Buffers, select_rows
 
@@ -68,7 +68,7 @@ class TaskEnv(Env):
         self._make_task, self._shared = make_task, shared
         self._task = task = make_task()
         vars(task).update({name: getattr(task, name) for name in batch.factors})
-        self._attributes = TaskAttributes(task)
+        self._attributes = Attributes(task)
         self._own_shared_values = shared.first_values() if batch.is_scored else []
         self._seeded_stream: Stream | None = None
         self._unrestored: list[str] = []
@@ -88,6 +88,8 @@ class TaskEnv(Env):
             dt=dt or task.dt,
             max_steps=task.max_steps,
             critic_width=0 if critic is None else critic.shape[1],
+            is_external=False,
+            widest_batch=4096,
         )
         self.renew()  # the calls above were only to learn its shapes
 
@@ -141,22 +143,14 @@ class TaskEnv(Env):
         return self._task.render(first)
 
     def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
-        for key, keeper in self._keepers().items():
-            if changed := keeper.changed():
-                state[prefix + key] = {each.label: saved_value(each) for each in changed}
+        save_changes(self._attributes, state, f"{prefix}attributes")
+        save_changes(self._shared, state, f"{prefix}shared")
 
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
-        for key, keeper in self._keepers().items():
-            for label, text in state.pop(prefix + key, {}).items():
-                if (variable := keeper.find(label)) and text is not None:
-                    restore_value(variable, text, self.batch.device)
-                else:
-                    self._unrestored.append(label)
+        device = self.batch.device
+        self._unrestored = load_changes(self._attributes, state, f"{prefix}attributes", device)
+        self._unrestored += load_changes(self._shared, state, f"{prefix}shared", device)
         super()._load_from_state_dict(state, prefix, *rest)
-
-    def _keepers(self) -> dict[str, TaskAttributes | SharedVariables]:
-        """By their keys in the state dict, which only a task that has changed something has."""
-        return {"attributes": self._attributes, "shared": self._shared}
 
     def _seed_generators(self, noise: Noise) -> None:
         """A task that draws from a global generator runs eagerly, and should repeat even so."""

@@ -1,39 +1,88 @@
-"""Builds a run's algorithm and environments from its plan."""
+"""Builds a run's algorithm and environments, and brings them to where a checkpoint left them."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 
-from rlrun.algos.contract import Algorithm, Setup
-from rlrun.algos.registry import ALGORITHMS
+from rlrun.algos.base import Algorithm
+from rlrun.algos.setup import Clock, Setup
+from rlrun.config.algo import CustomAlgoConfig
+from rlrun.config.parse import algorithm_settings
+from rlrun.config.schema import Config
+from rlrun.config.section import settled
 from rlrun.errors import UsageError
+from rlrun.imports import import_object
+from rlrun.latency.history import longest_lag
 from rlrun.noise import seeded_generator
 from rlrun.policy import Policy
 from rlrun.runs.checkpoints import Checkpoint
+from rlrun.seeds import derive_seed
 from rlrun.sim.contract import Batch, Env
-from rlrun.training.plan import Plan, Resources
+from rlrun.sim.generators import ALL_GENERATORS, seed_generators
+from rlrun.sim.simulator import Simulator
 from rlrun.training.progress import Progress
+from rlrun.training.resources import Resources
 from rlrun.world import make_world
 
 
-def build_algorithm(plan: Plan, resources: Resources, stack: contextlib.ExitStack) -> Algorithm:
+@dataclass(frozen=True)
+class Plan:
+    config: Config  # with no `auto` left that affects the result
+    simulator: Simulator
+    initial_policy: dict[str, Any] | None = None
+    # How the threads are used if the native backend runs: as lanes, and within other operators.
+    has_lanes: bool = False
+    threads_beside_lanes: int = 1
+
+    @property
+    def lanes(self) -> int:
+        is_native = self.config.backend == "native"
+        return settled(self.config.threads) if self.has_lanes and is_native else 0
+
+    @property
+    def operator_threads(self) -> int:
+        threads = settled(self.config.threads)
+        return min(threads, self.threads_beside_lanes) if self.lanes else threads
+
+
+def build_algorithm(
+    plan: Plan,
+    resources: Resources,
+    stack: contextlib.ExitStack,
+    reserve: Callable[[float], None] = lambda _: None,
+) -> Algorithm:
     """The algorithm at step 0. Its environments close with `stack`."""
     config, spec, device = plan.config, plan.simulator.spec, resources.device(plan.config.device)
+    settings, kind = algorithm_settings(config), _algorithm_class(config)
 
     def make_env(size: int, autoreset: bool) -> Env:
+        # A delay line is copied twice in a step.
+        delayed = (
+            3 * longest_lag(config.latency, spec) * (policy.frames.nbytes + 4 * policy.head.size)
+        )
+        reserve(size * delayed)
         batch = Batch(size, device, autoreset, cores=resources.cores)
-        return stack.enter_context(contextlib.closing(make_world(plan.simulator, batch, [config])))
+        env = make_world(plan.simulator, batch, [config.conditions])
+        return stack.enter_context(contextlib.closing(env))
 
-    trainer = ALGORITHMS[config.algo.name]
     with torch.device(device):
         policy = Policy(config.policy, spec.observations, spec.actions)
         if plan.initial_policy:
             policy.load_stored(plan.initial_policy)
         else:
             generator = seeded_generator("cpu", config.seed, "policy")
-            policy.initialize(generator, trainer.output_gain(config))
-        return trainer(Setup(config, policy, make_env, resources.team))
+            policy.initialize(generator, kind.output_gain(config.optim))
+        team = resources.team
+        clock = Clock(config.seed, team.rank, config.steps)
+        parts = (config.optim, config.schedule, policy, clock, team, make_env, reserve, plan.lanes)
+        # For what a user's algorithm draws as it is made, such as the weights of its own modules.
+        seed_generators(ALL_GENERATORS | {"cuda"}, derive_seed(config.seed, "algorithm"))
+        algorithm = kind(Setup(settings, *parts))
+        algorithm.finish_setup()
+        return algorithm
 
 
 def restore(
@@ -43,12 +92,14 @@ def restore(
     if checkpoint is None:
         algorithm.restart_episodes(0)
         return Progress()
-    progress = Progress(**checkpoint["progress"])
+    progress, state = Progress(**checkpoint["progress"]), checkpoint["ranks"][rank]
+    if checkpoint["format_version"] == 1:
+        state = _with_keys_renamed(state, algorithm.keys_of_format_1)
     try:
-        algorithm.load_state_dict(checkpoint["ranks"][rank])
+        algorithm.load_state_dict(state)
     except RuntimeError as error:
         raise UsageError(
-            "The checkpoint no longer fits: the environment's code has changed, or rlrun's. "
+            "The checkpoint no longer fits: the code of its env, network or algorithm has changed. "
             f"`rlrun train init_from=RUN` starts a new run from its policy. {error}"
         ) from error
     if reason := algorithm.env.lost_state():
@@ -59,4 +110,30 @@ def restore(
             f"The env lost {', '.join(names)}, which no state_dict() holds. If its episodes depend "
             "on that, the rest is not bit for bit."
         )
+    if names := algorithm.unrestored():
+        note(f"The algorithm lost {', '.join(names)}, so the rest is not bit for bit.")
     return progress
+
+
+def _algorithm_class(config: Config) -> type[Algorithm]:
+    algo = config.algo
+    name = algo.target if isinstance(algo, CustomAlgoConfig) else algo.algorithm
+    kind = import_object("algo.target", name)
+    if not (isinstance(kind, type) and issubclass(kind, Algorithm)):
+        raise UsageError(f"algo.target={name} must be a subclass of rlrun.algos.Algorithm.")
+    if kind.__abstractmethods__:
+        raise UsageError(
+            f"algo.target={name} must define {', '.join(sorted(kind.__abstractmethods__))}."
+        )
+    return kind
+
+
+def _with_keys_renamed(
+    state: Mapping[str, Any], renames: Mapping[str, str | None]
+) -> dict[str, Any]:
+    renamed = {}
+    for key, value in state.items():
+        old = next((old for old in renames if key.startswith(old)), "")
+        if (new := renames.get(old, "")) is not None:
+            renamed[new + key.removeprefix(old)] = value
+    return renamed

@@ -16,7 +16,7 @@ from rlrun.machine import usable_cores
 from rlrun.runs.checkpoints import Checkpoint
 from rlrun.runs.folder import CONFIG, Run
 from rlrun.runs.meta import describe_hardware
-from rlrun.training.plan import Resources, all_have_device
+from rlrun.training.resources import Resources, all_have_device
 
 RESUME_KEYS = (*LENGTH_KEYS, *MACHINE_KEYS, *NEUTRAL_KEYS)
 

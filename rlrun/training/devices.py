@@ -1,22 +1,19 @@
-"""Chooses a run's device and the precision of its products, and refuses a job that is too large."""
+"""Whether a run gains from a GPU, the precision of its products, and a GPU that is full."""
 
 import contextlib
 from collections.abc import Callable, Iterator
 
 import torch
 
-from rlrun.algos.contract import Workload
-from rlrun.algos.registry import ALGORITHMS
-from rlrun.config.env import MjlabConfig, TaskConfig
+from rlrun.config.parse import algorithm_settings
 from rlrun.config.schema import Config
 from rlrun.engine import Precision, is_out_of_gpu_memory
-from rlrun.errors import RunError, UsageError
-from rlrun.machine import usable_memory
-from rlrun.policy import Policy
+from rlrun.errors import RunError
+from rlrun.training.rehearsal import Workload
 
 # Fitted to the measurements in docs/performance.md. On an H100, jobs small enough for a CPU to
 # compete take a fixed time for each launch. The CPU's figures are for two cores.
-_GPU_SECONDS_PER_ENV_CALL = 1.4e-4
+_GPU_SECONDS_PER_STEP = 1.4e-4
 _GPU_SECONDS_PER_UPDATE = 6.5e-4
 _CPU_SECONDS_PER_MULTIPLICATION = 2e-11
 _CPU_SECONDS_PER_TASK_STEP = 4e-8
@@ -24,17 +21,17 @@ _CPU_SECONDS_PER_TASK_STEP = 4e-8
 
 def gpu_seconds(workload: Workload) -> float:
     """The least time that the run takes as plain CUDA graphs."""
-    return (
-        workload.env_calls * _GPU_SECONDS_PER_ENV_CALL + workload.updates * _GPU_SECONDS_PER_UPDATE
+    return sum(
+        calls * (_GPU_SECONDS_PER_UPDATE if cost.has_backward_pass else _GPU_SECONDS_PER_STEP)
+        for cost, calls in workload.steps
     )
 
 
-def gains_from_gpu(config: Config, policy: Policy, workload: Workload) -> bool:
-    if isinstance(config.env, MjlabConfig):
-        return True
-    on_cpu = workload.network_rows * policy.multiplications * _CPU_SECONDS_PER_MULTIPLICATION
-    if isinstance(config.env, TaskConfig):
-        on_cpu += workload.env_calls * workload.envs * _CPU_SECONDS_PER_TASK_STEP
+def gains_from_gpu(workload: Workload) -> bool:
+    multiplications = sum(calls * cost.multiplications for cost, calls in workload.steps)
+    on_cpu = multiplications * _CPU_SECONDS_PER_MULTIPLICATION
+    if not workload.is_external:
+        on_cpu += workload.env_steps * _CPU_SECONDS_PER_TASK_STEP
     return gpu_seconds(workload) < on_cpu
 
 
@@ -51,17 +48,6 @@ def choose_precision(
     return config.precision
 
 
-def check_memory(config: Config, needed: float, device: torch.device) -> None:
-    is_gpu = device.type == "cuda"
-    there_is = torch.cuda.get_device_properties(device).total_memory if is_gpu else usable_memory()
-    if needed > there_is:
-        raise UsageError(
-            f"This config needs about {needed / 1e9:,.1f} GB of memory, and "
-            f"{'the GPU' if is_gpu else 'this machine'} has {there_is / 1e9:,.1f} GB. "
-            f"Lower {ALGORITHMS[config.algo.name].size_keys}, or the size of the policy."
-        )
-
-
 @contextlib.contextmanager
 def explaining_gpu_memory(config: Config) -> Iterator[None]:
     try:
@@ -70,7 +56,7 @@ def explaining_gpu_memory(config: Config) -> Iterator[None]:
         if not is_out_of_gpu_memory(error):
             raise
         raise RunError(
-            f"The GPU ran out of memory. Lower {ALGORITHMS[config.algo.name].size_keys}, "
+            f"The GPU ran out of memory. Lower {algorithm_settings(config).size_keys}, "
             "eval.episodes, or the size of the policy. If another program was using the GPU, "
             "`rlrun resume` goes on from the last checkpoint, as it does with device=cpu."
         ) from error

@@ -1,11 +1,9 @@
 """Decides how a run's steps are to run, and what to try next when that fails."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from rlrun.algos.contract import Algorithm, Workload
-from rlrun.config.env import TaskConfig
-from rlrun.config.latency import LatencyConfig
+from rlrun.algos.base import Algorithm
 from rlrun.config.schema import Config
 from rlrun.config.section import AUTO
 from rlrun.engine import (
@@ -17,70 +15,96 @@ from rlrun.engine import (
     compile_steps,
     compiler_identity,
 )
+from rlrun.engine.threads import compiled_threads, eager_threads, useful_lanes
 from rlrun.errors import RunError, UsageError
-from rlrun.policy import Policy
 from rlrun.reporter import Reporter
 from rlrun.sim.simulator import Simulator
+from rlrun.training.assembly import Plan
 from rlrun.training.devices import gpu_seconds
+from rlrun.training.rehearsal import RepeatedStep, Workload
 
 EAGER = {"compile": False, "backend": AUTO}
 
 # What compiling saves and costs, in seconds, as measured on two cores of a server CPU.
 _SAVED_PER_OPERATOR = 4.5e-6
-_SAVED_PER_ACTIVATION = 1e-9
-_COST_PER_OPERATOR = 0.012
-_LATENCY_OPERATORS = _TASK_OPERATORS = 100
+_SAVED_PER_ELEMENT = 3e-10
+_COST_OF_ANY_BUILD, _COST_PER_OPERATOR = 6, 0.012
 # On an H100, fusing took about half a minute, and at least halved the time of plain graphs.
 _GPU_SECONDS_WORTH_FUSING = 70
 
 _TRAINS_EAGERLY = "This run trains eagerly, which is slower."
+_NO_COMPILER = "No C++ compiler was found (install g++, or name one in CXX)."
 _WITHOUT_COMPILING = "compile=false trains without compiling."
 
 
+class Threads(NamedTuple):
+    useful: int
+    has_lanes: bool = False  # if the native backend runs
+    beside_lanes: int = 1  # within the operators of the other steps
+
+
+def check_can_compile(config: Config, simulator: Simulator) -> None:
+    """Refuse a `compile=true` that could only ever train eagerly."""
+    if config.compile is not True:
+        return
+    error = simulator.why_not_recordable()
+    if error and not isinstance(error, NotRepeatable):
+        raise UsageError(f"The task cannot be compiled: {error}. {_WITHOUT_COMPILING}")
+    if not config.device.startswith("cuda") and compiler_identity() is None:
+        raise UsageError(f"{_NO_COMPILER} {_WITHOUT_COMPILING}")
+
+
 def choose_engine(
-    config: Config,
-    simulator: Simulator,
-    policy: Policy,
-    workload: Workload,
-    note: Callable[[str], None],
+    config: Config, simulator: Simulator, workload: Workload, note: Callable[[str], None]
 ) -> dict[str, Any]:
     """The values of `compile` and `backend` to begin with."""
-    insists, backends = config.compile is True, _backends(config)
+    check_can_compile(config, simulator)
+    backends = _backends(config)
     if error := simulator.why_not_recordable():
         doubt = ", and may not repeat or resume exactly" * isinstance(error, NotRepeatable)
-        problem = f"The task cannot be compiled{doubt}: {error}."
-        if insists and not isinstance(error, NotRepeatable):
-            raise UsageError(f"{problem} {_WITHOUT_COMPILING}")
-        note(f"{problem} {_TRAINS_EAGERLY}")
+        note(f"The task cannot be compiled{doubt}: {error}. {_TRAINS_EAGERLY}")
         return EAGER
     if config.compile is False:
         return EAGER
     if config.backend in backends:
         backend = config.backend
-    elif insists:
+    elif config.compile is True:
         backend = backends[0]
     elif config.device != "cpu":
         backend = "fused" if gpu_seconds(workload) > _GPU_SECONDS_WORTH_FUSING else "graph"
-    elif _pays(config, policy, workload, _TASK_OPERATORS * isinstance(config.env, TaskConfig)):
+    elif _pays(workload):
         backend = "native"
     else:
         return EAGER
     if config.device == "cpu" and compiler_identity() is None:
-        problem = "No C++ compiler was found (install g++, or name one in CXX)."
-        if insists:
-            raise UsageError(f"{problem} {_WITHOUT_COMPILING}")
-        note(f"{problem} {_TRAINS_EAGERLY}")
+        note(f"{_NO_COMPILER} {_TRAINS_EAGERLY}")
         return EAGER
     return {"compile": True, "backend": backend}
 
 
-def start_engine(algorithm: Algorithm, config: Config, cores: int, reporter: Reporter) -> FastSteps:
+def use_of_threads(config: Config, workload: Workload) -> Threads:
+    def within_operators(steps: list[RepeatedStep]) -> int:
+        cost, _ = max(steps, key=lambda step: step.calls * step.cost.multiplications)
+        is_all_compiled = config.compile and not workload.is_external
+        return compiled_threads(cost, workload.envs) if is_all_compiled else eager_threads(cost)
+
+    if config.device != "cpu":
+        return Threads(1)
+    lanes = [useful_lanes(step.cost) for step in workload.steps if step.cost.has_backward_pass]
+    if not (lanes and all(lanes) and config.backend == "native"):
+        return Threads(within_operators(workload.steps))
+    others = [step for step in workload.steps if not step.cost.has_backward_pass]
+    return Threads(max(lanes), has_lanes=True, beside_lanes=within_operators(others))
+
+
+def start_engine(algorithm: Algorithm, plan: Plan, cores: int, reporter: Reporter) -> FastSteps:
+    config = plan.config
     assert config.precision != "auto"
-    for step in algorithm.engine_steps:
+    for step in algorithm.all_steps:
         step.precision = config.precision
     if config.backend == "auto":
         return FastSteps()
-    threads = algorithm.operator_threads()
+    threads = plan.operator_threads
     return compile_steps(algorithm.engine_steps, threads, cores, reporter.busy, config.backend)
 
 
@@ -113,9 +137,10 @@ def _backends(config: Config) -> tuple[Any, ...]:
     return BACKENDS[config.device.partition(":")[0]]
 
 
-def _pays(config: Config, policy: Policy, workload: Workload, task_operators: int) -> bool:
-    env_operators = task_operators + _LATENCY_OPERATORS * (config.latency != LatencyConfig())
-    saved = (workload.operators + workload.env_calls * env_operators) * _SAVED_PER_OPERATOR
-    if not policy.encoders:  # convolutions run as they did
-        saved += workload.network_rows * policy.activations * _SAVED_PER_ACTIVATION
-    return saved > workload.compile_seconds + env_operators * _COST_PER_OPERATOR
+def _pays(workload: Workload) -> bool:
+    saved, spent = 0.0, float(_COST_OF_ANY_BUILD)
+    for cost, calls in workload.steps:
+        fused = 0 if cost.has_convolutions else cost.elements  # convolutions run as they did
+        saved += calls * (cost.operators * _SAVED_PER_OPERATOR + fused * _SAVED_PER_ELEMENT)
+        spent += cost.operators * _COST_PER_OPERATOR
+    return saved > spent

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,13 +10,12 @@ from typing import Any
 
 import torch
 
-from rlrun.algos.contract import Algorithm
+from rlrun.algos.base import Algorithm
 from rlrun.config.parse import changed
 from rlrun.config.schema import Config
-from rlrun.config.section import settled
 from rlrun.engine import CompileError, FastSteps, NotRecordable, configure_cpu, configure_cuda
 from rlrun.errors import RlrunError, RunError, UsageError, describe
-from rlrun.evaluation import Evaluator
+from rlrun.evaluation import EvaluationSettings, Evaluator
 from rlrun.policy import Policy
 from rlrun.reporter import Reporter
 from rlrun.runs.checkpoints import LAST, Checkpoints, Loaded
@@ -23,13 +23,14 @@ from rlrun.runs.folder import Run
 from rlrun.runs.meta import describe_process
 from rlrun.signals import StopRequest, handling_signals, stop_at_once
 from rlrun.training import continuation
-from rlrun.training.assembly import build_algorithm, restore
+from rlrun.training.assembly import Plan, build_algorithm, restore
 from rlrun.training.devices import explaining_gpu_memory
 from rlrun.training.engines import engine_name, next_engine, start_engine
 from rlrun.training.loop import Loop, is_complete
-from rlrun.training.plan import Plan, Resources, make_plan
+from rlrun.training.plan import make_plan
 from rlrun.training.progress import Progress
 from rlrun.training.recorder import Recorder, explaining_disk_errors
+from rlrun.training.resources import Resources
 from rlrun.training.scoring import Scoring
 from rlrun.video import film_as_gif
 
@@ -128,6 +129,7 @@ class _Job:
                     return self._attempt(plan, meta, start, stack)
             except (CompileError, NotRecordable) as failure:
                 engine = next_engine(plan.config, failure, insists_on_compiling, note)
+            gc.collect()  # steps refer to their owners, which would keep their memory
             # The algorithm is built anew, since each engine has its own layout and rounding.
             plan = dataclasses.replace(plan, config=changed(plan.config, engine))
             self._team.gather(None)  # the leader has saved
@@ -144,8 +146,8 @@ class _Job:
 
         stop, evaluator = StopRequest(), None
         if team.leads:
-            episodes, cores = settled(config.eval.episodes), self._resources.cores
-            evaluator = Evaluator(algorithm.policy, plan.simulator, [config], episodes, cores)
+            settings = EvaluationSettings.of(config, self._resources.cores)
+            evaluator = Evaluator(algorithm.policy, plan.simulator, [config.conditions], settings)
             stack.callback(evaluator.close)
         has_time_limit = plan.simulator.spec.max_steps is not None
         scoring = Scoring(config, algorithm.policy, progress, team, evaluator, has_time_limit)
@@ -187,12 +189,12 @@ class _Job:
         stack.enter_context(configure_cuda(resources.device(plan.config.device)))
         stack.enter_context(configure_cpu(1))  # so that the first weights round alike
         algorithm = build_algorithm(plan, resources, stack)
-        stack.enter_context(configure_cpu(algorithm.operator_threads()))
+        stack.enter_context(configure_cpu(plan.operator_threads))
         checkpoint = start.checkpoint if start else None
         progress = restore(algorithm, checkpoint, self._team.rank, reporter.note)
         failure = None
         try:
-            fast_steps = start_engine(algorithm, plan.config, resources.cores, reporter)
+            fast_steps = start_engine(algorithm, plan, resources.cores, reporter)
         except (CompileError, NotRecordable) as error:
             failure = type(error)(str(error))  # without the traceback, which holds the algorithm
         for each in filter(None, self._team.gather(failure)):
@@ -219,7 +221,7 @@ class _Job:
                 f"Stopped and saved at step {recorder.saved.steps:,}. To go on: {again}"
             )
             raise
-        except CompileError:
+        except (CompileError, NotRecordable):
             raise  # the run goes on by another engine
         except Exception as error:
             with contextlib.suppress(RunError):  # the first failure is the one to report

@@ -11,14 +11,17 @@ from typing import NamedTuple
 import torch
 from torch.utils._pytree import tree_map_only
 
-from rlrun.algos.contract import Algorithm, Iteration
+from rlrun.algos.base import Algorithm
+from rlrun.algos.report import Iteration
 from rlrun.config.schema import Config
 from rlrun.config.section import settled
-from rlrun.engine import CompileError, FastSteps, is_asynchronous
+from rlrun.engine import FastSteps, is_asynchronous
 from rlrun.errors import RunError, Stopped
 from rlrun.reporter import Reporter, Status
 from rlrun.runs.checkpoints import Checkpoint
+from rlrun.seeds import derive_seed
 from rlrun.signals import StopRequest, rescuing
+from rlrun.sim.generators import ALL_GENERATORS, seed_generators
 from rlrun.team import Team
 from rlrun.training.progress import Progress
 from rlrun.training.recorder import Recorder
@@ -32,7 +35,7 @@ _MOST_SNAPSHOT_SECONDS = 1.0
 
 class _Queued(NamedTuple):
     result: Callable[[], Iteration]
-    check_indices: Callable[[], None]
+    check_faults: Callable[[], None]
 
 
 @dataclasses.dataclass
@@ -78,15 +81,21 @@ class Loop:
     def _launch(self, stop: StopRequest) -> None:
         if not self._queue:
             self._busy_since = time.perf_counter()
+        number = self.progress.iterations + len(self._queue)
+        if not self.config.compile:  # only eager code can draw from the global generators
+            seed_generators(
+                ALL_GENERATORS | {"cuda"},
+                derive_seed(self.config.seed, "global", self.team.rank, number),
+            )
         with stop.abandonable():
-            result = self.algorithm.iterate(self.progress.iterations + len(self._queue))
-        self._queue.append(_Queued(result, self.fast_steps.read_index_faults()))
+            result = self.algorithm.iterate(number)
+        self._queue.append(_Queued(result, self.fast_steps.read_faults()))
 
     def _may_stay_queued(self) -> int:
         env, steps = self.algorithm.env, self.progress.steps
-        if env.is_external or not is_asynchronous(env.batch.device):
+        if env.spec.is_external or not is_asynchronous(env.batch.device):
             return 0
-        furthest = steps + len(self._queue) * self.algorithm.most_steps
+        furthest = steps + len(self._queue) * self.algorithm.collector.most_steps
         return 0 if self._is_evaluated(steps, furthest) else 1
 
     def _is_evaluated(self, steps_before: int, steps_after: int) -> bool:
@@ -112,7 +121,7 @@ class Loop:
             self._show_status()
 
     def _wait_for(self, queued: _Queued) -> Iteration:
-        queued.check_indices()
+        queued.check_faults()
         iteration = queued.result()
         if iteration.non_finite:
             raise RunError(
@@ -139,20 +148,20 @@ class Loop:
         )
 
     def _keep_state(self, stop: StopRequest) -> None:
-        now, disagreement = time.perf_counter(), self.fast_steps.disagreement
+        now, failure = time.perf_counter(), self.fast_steps.failure()
         is_done = is_complete(self.config, self.progress)
         wishes = (
             stop.signal_number,
             now - self._save_time >= self.config.checkpoint.every_seconds,
             now - self._snapshot_time >= self._seconds_between_snapshots,
-            disagreement is not None,
+            failure is not None,
         )
         # Ranks have their own clocks and signals, but must act together.
-        signal_number, wants_save, wants_snapshot, disagrees = self.team.greatest(wishes)
-        if disagrees:
+        signal_number, wants_save, wants_snapshot, has_failed = self.team.greatest(wishes)
+        if has_failed:
             if signal_number:
                 raise Stopped(signal_number)
-            raise CompileError(next(filter(None, self.team.gather(disagreement))))
+            raise next(filter(None, self.team.gather(failure)))
         saves = signal_number or wants_save or is_done
         if saves or wants_snapshot:
             self._read_results(stop, leave=0)

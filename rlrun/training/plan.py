@@ -4,79 +4,90 @@ The choices rest on the config and the hardware, never on a clock or the compile
 same command gives the same run.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import torch
+from pydantic import TypeAdapter
 
-from rlrun.algos.registry import ALGORITHMS
-from rlrun.config.env import TaskConfig
 from rlrun.config.keys import differing_keys, spell
-from rlrun.config.parse import changed
+from rlrun.config.parse import algorithm_settings, changed
+from rlrun.config.policy import PolicyConfig
 from rlrun.config.schema import Config
 from rlrun.config.section import AUTO
+from rlrun.config.upgrade import without_idle_factors
 from rlrun.errors import UsageError
 from rlrun.evaluation import check_policy_fits
-from rlrun.latency.history import longest_lag, needed_history
-from rlrun.machine import usable_cores
+from rlrun.latency.history import needed_history
 from rlrun.policy import Policy
 from rlrun.runs.checkpoints import load_checkpoint
 from rlrun.sim.contract import Spec
 from rlrun.sim.headless import choose_offscreen_renderer
 from rlrun.sim.intake import open_for_training
-from rlrun.sim.simulator import Simulator
 from rlrun.sim.unsaved import explain_unsaved, stored_normalizers
-from rlrun.team import Team
-from rlrun.training.devices import check_memory, choose_precision, gains_from_gpu
-from rlrun.training.engines import choose_engine
+from rlrun.training.assembly import Plan
+from rlrun.training.devices import choose_precision, gains_from_gpu
+from rlrun.training.engines import check_can_compile, choose_engine, use_of_threads
+from rlrun.training.rehearsal import MemoryBudget, TooLarge, rehearse, trial_algorithm
+from rlrun.training.resources import Resources, all_have_device, check_device
 from rlrun.world import check_world
 
 _EVALUATIONS = 10
 _LOGGED_ITERATIONS = 1000
 
 
-@dataclass(frozen=True)
-class Resources:
-    """The part of the machine that one run may use."""
-
-    cores: int
-    gpu: int = 0  # which one `auto` and `cuda` mean
-    team: Team = Team()  # noqa: RUF009
-
-    @classmethod
-    def of_process(cls) -> "Resources":
-        team = Team.from_environment()
-        return cls(max(1, usable_cores() // team.local_size), team.local_rank, team)
-
-    def device(self, name: str) -> torch.device:
-        return torch.device("cuda", self.gpu) if name == "cuda" else torch.device(name)
-
-
-@dataclass(frozen=True)
-class Plan:
-    config: Config  # with no `auto` left that affects the result
-    simulator: Simulator
-    initial_policy: dict[str, Any] | None = None
-
-
 def make_plan(
-    config: Config,
-    resources: Resources,
-    note: Callable[[str], None],
-    is_started: bool = False,
-    fits_here: bool = True,
+    config: Config, resources: Resources, note: Callable[[str], None], is_started: bool = False
 ) -> Plan:
-    """If the run `is_started`, a checkpoint will supply the policy, and `init_from` is not read.
+    """If the run `is_started`, a checkpoint will supply the policy, and `init_from` is not read."""
+    plan = _draft(config, resources, note, is_started)
+    config, spec = plan.config, plan.simulator.spec
+    devices = _possible_devices(config, resources)
+    with _within_memory(config, resources, devices) as budget:
+        with trial_algorithm(plan, resources, budget) as algorithm:
+            workload = rehearse(algorithm, config.steps)
+        roomy = [name for name in devices if budget.needed <= resources.memory(name)]
+    is_faster_on_gpu = spec.is_made_for_gpus or gains_from_gpu(workload)
+    config = _settle(config, {"device": roomy[-1 if is_faster_on_gpu else 0]})
+    config = changed(config, choose_engine(config, plan.simulator, workload, note))
+    precision = choose_precision(config, resources.device(config.device), note)
+    threads = use_of_threads(config, workload)
+    config = changed(config, {"precision": precision})
+    config = _settle(config, {"threads": min(threads.useful, resources.cores)})
+    return dataclasses.replace(
+        plan, config=config, has_lanes=threads.has_lanes, threads_beside_lanes=threads.beside_lanes
+    )
 
-    `fits_here` is false for a job that will run on another machine.
-    """
+
+def check_can_run(config: Config, resources: Resources, runs_here: bool) -> None:
+    """Refuse what `make_plan` would, without the time for a rehearsal."""
+    config = config if runs_here else changed(config, {"device": "cpu"})
+    plan = _draft(config, resources, lambda _: None, is_started=False)
+    devices = _possible_devices(config, resources)
+    with (
+        _within_memory(config, resources, devices) as budget,
+        contextlib.nullcontext() if runs_here else contextlib.suppress(TooLarge),
+        trial_algorithm(plan, resources, budget),
+    ):
+        pass
+    if runs_here:
+        check_can_compile(plan.config, plan.simulator)
+
+
+def _draft(
+    config: Config, resources: Resources, note: Callable[[str], None], is_started: bool
+) -> Plan:
+    """With all that does not depend on the machine settled."""
     check_device(config.device, resources)
+    algorithm_settings(config)
     if config.eval.video:
         choose_offscreen_renderer()
     config, simulator = open_for_training(config, is_started, note)
     spec = simulator.spec
-    check_world(config, spec)
+    if is_started:
+        config = without_idle_factors(config, spec.parameters, note)
+    check_world(config.conditions, spec)
     initial = None
     if config.init_from and not is_started:
         _, stored = load_checkpoint(config.init_from, note=note)
@@ -84,44 +95,32 @@ def make_plan(
         if unsaved := stored_normalizers(stored["config"]):
             note(f"init_from={config.init_from}: {explain_unsaved(unsaved)}")
     config = _settle(config, _defaults(config, spec, initial))
-    policy = Policy(config.policy, spec.observations, spec.actions)
     if initial:
         _check_can_start_from(config, initial, spec)
-    algorithm = ALGORITHMS[config.algo.name]
-    workload = algorithm.workload(config, policy, resources.team.size)
-    gains = config.device == AUTO and gains_from_gpu(config, policy, workload)
-    takes_gpu = gains and all_have_device("cuda", resources)
-    config = _settle(config, {"device": "cuda" if takes_gpu else "cpu"})
-    device = resources.device(config.device)
-    if fits_here:
-        # A delay line is copied twice in a step.
-        delayed = (
-            3 * longest_lag(config.latency, spec) * (policy.frames.nbytes + 4 * policy.head.width)
-        )
-        check_memory(config, workload.bytes + workload.envs * delayed, device)
-    config = changed(config, choose_engine(config, simulator, policy, workload, note))
-    config = changed(config, {"precision": choose_precision(config, device, note)})
-    useful = algorithm.useful_threads(config, policy, workload) if device.type == "cpu" else 1
-    threads = max(1, min(useful, resources.cores))
-    return Plan(_settle(config, {"threads": threads}), simulator, initial)
+    return Plan(config, simulator, initial)
 
 
-def has_device(name: str, resources: Resources) -> bool:
-    if not name.startswith("cuda"):
-        return True
-    return resources.device(name).index < torch.cuda.device_count()
+def _possible_devices(config: Config, resources: Resources) -> list[str]:
+    if config.device != AUTO:
+        return [config.device]
+    return ["cpu", "cuda"] if all_have_device("cuda", resources) else ["cpu"]
 
 
-def all_have_device(name: str, resources: Resources) -> bool:
-    """Every rank must call this. Ranks on different types of device would wait for ever."""
-    return all(resources.team.gather(has_device(name, resources)))
-
-
-def check_device(name: str, resources: Resources) -> None:
-    if not has_device(name, resources):
-        count = torch.cuda.device_count()
-        sees = f"only {count}, numbered from 0" if count else "none"
-        raise UsageError(f"device={name} needs a CUDA GPU, and torch sees {sees}. Use device=cpu.")
+@contextlib.contextmanager
+def _within_memory(
+    config: Config, resources: Resources, devices: list[str]
+) -> Iterator[MemoryBudget]:
+    largest = max(devices, key=resources.memory)
+    budget = MemoryBudget(resources.memory(largest))
+    try:
+        yield budget
+    except TooLarge:
+        raise UsageError(
+            f"This config needs at least {budget.needed / 1e9:,.1f} GB of memory, and "
+            f"{'this machine' if largest == 'cpu' else 'the GPU'} has "
+            f"{resources.memory(largest) / 1e9:,.1f} GB. "
+            f"Lower {algorithm_settings(config).size_keys}, or the size of the policy."
+        ) from None
 
 
 def _settle(config: Config, choices: dict[str, Any]) -> Config:
@@ -141,16 +140,18 @@ def _defaults(config: Config, spec: Spec, initial: dict[str, Any] | None) -> dic
     return {
         "policy.obs_history": frames,
         "policy.action_history": actions,
-        "eval.episodes": 100 if isinstance(config.env, TaskConfig) else 20,
+        "eval.episodes": 20 if spec.is_external else 100,
         "eval.every": config.steps // _EVALUATIONS,
         "log_every": config.steps // _LOGGED_ITERATIONS,
     }
 
 
 def _check_can_start_from(config: Config, initial: dict[str, Any], spec: Spec) -> None:
-    check_policy_fits(Policy.from_stored(initial), spec, f"init_from={config.init_from}")
-    ours, theirs = config.policy.model_dump(mode="json"), initial["config"]
+    source: PolicyConfig = TypeAdapter(PolicyConfig).validate_python(initial["config"])
+    ours, theirs = (each.model_dump(mode="json") for each in (config.policy, source))
     keys = ["name"] if ours["name"] != theirs["name"] else differing_keys(ours, theirs)
     if keys:
         fix = " ".join(f"policy.{key}={spell(theirs[key])}" for key in keys).replace(".name=", "=")
         raise UsageError(f"init_from={config.init_from} has another kind of policy. Add: {fix}")
+    # Only now, since a policy of another kind could name a class that the user never asked for.
+    check_policy_fits(Policy.from_stored(initial), spec, f"init_from={config.init_from}")

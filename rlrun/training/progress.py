@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from rlrun.algos.contract import Iteration
+from rlrun.algos.report import Iteration
 
 
 @dataclass

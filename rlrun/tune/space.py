@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from optuna.distributions import (
     BaseDistribution,
@@ -15,9 +16,9 @@ from optuna.distributions import (
 from optuna.trial import Trial
 from pydantic import ValidationError
 
-from rlrun.config.algo import PpoConfig
+from rlrun.config.algo import CustomAlgoConfig
 from rlrun.config.keys import with_values
-from rlrun.config.parse import parse_config
+from rlrun.config.parse import algorithm_settings, custom_settings_class, parse_config
 from rlrun.config.schema import Config
 from rlrun.errors import UsageError
 
@@ -43,48 +44,29 @@ class Space:
 
 
 def space_of(overrides: Sequence[Override], base: dict[str, Any]) -> Space:
-    """The swept overrides or, if there are none, the algorithm's usual suspects."""
+    """The swept overrides or, if there are none, the algorithm's own search space."""
     fixed = [str(item.input_line) for item in overrides if not item.is_sweep_override()]
     swept = [item for item in overrides if item.is_sweep_override()]
     if any(item.key_or_group == "seed" for item in swept):
         raise UsageError("The seed cannot be searched. Each trial gets one of its own.")
-    if swept:
-        whole = {key for key in (item.key_or_group for item in swept) if _is_whole(key, base)}
-        return Space(fixed, {item.get_key_element(): _distribution(item, whole) for item in swept})
-    pinned = {item.key_or_group for item in overrides}
-    defaults = {
-        key: value for key, value in _default_space(parse_config(base)).items() if key not in pinned
-    }
-    if not defaults:
+    if not swept:
+        pinned = {item.key_or_group for item in overrides}
+        swept = [
+            item for item in _default_ranges(parse_config(base)) if item.key_or_group not in pinned
+        ]
+    if not swept:
         raise UsageError("There is nothing to search. Add a range: 'optim.lr=interval(0.01,0.1)'.")
-    return Space(fixed, defaults)
+    whole = {key for key in (item.key_or_group for item in swept) if _is_whole(key, base)}
+    return Space(fixed, {item.get_key_element(): _distribution(item, whole) for item in swept})
 
 
-def _default_space(base: Config) -> dict[str, BaseDistribution]:
-    """Only keys that the engine takes as tensors, so that all trials share one compilation."""
-    lr = base.optim.lr
-    lowest, highest = (
-        getattr(base.schedule, "min_lr", 0),
-        getattr(base.schedule, "max_lr", math.inf),
-    )
-    space: dict[str, BaseDistribution] = {
-        "optim.lr": FloatDistribution(max(lr / 8, lowest), min(lr * 8, highest), log=True)
-    }
-    if isinstance(base.algo, PpoConfig):
-        return space | {
-            "algo.gamma": CategoricalDistribution(
-                ["0.9", "0.95", "0.98", "0.99", "0.995", "0.999"]
-            ),
-            "algo.gae_lambda": FloatDistribution(0.8, 0.99),
-            "algo.clip_ratio": FloatDistribution(0.1, 0.4),
-            "algo.entropy_coef": FloatDistribution(1e-5, 3e-2, log=True),
-        }
-    space["algo.sigma"] = FloatDistribution(base.algo.sigma / 8, base.algo.sigma * 8, log=True)
-    if base.algo.directions:
-        space["algo.top"] = IntDistribution(
-            max(1, base.algo.directions // 8), base.algo.directions, log=True
-        )
-    return space
+def _default_ranges(base: Config) -> list[Override]:
+    settings, lr = algorithm_settings(base), base.optim.lr
+    lowest = max(lr / 8, getattr(base.schedule, "min_lr", 0))
+    highest = min(lr * 8, getattr(base.schedule, "max_lr", math.inf))
+    rates = [f"optim.lr=tag(log,interval({lowest},{highest}))"] if settings.default_rates else []
+    own = [f"algo.{name}={values}" for name, values in settings.search_space().items()]
+    return OverridesParser.create().parse_overrides([*rates, *own])
 
 
 def _distribution(override: Override, whole_keys: set[str]) -> BaseDistribution:
@@ -107,7 +89,9 @@ def _distribution(override: Override, whole_keys: set[str]) -> BaseDistribution:
 def _is_whole(key: str, values: dict[str, Any]) -> bool:
     """Whether the schema takes only whole numbers at `key`."""
     try:
-        Config.model_validate(with_values(values, {key: 1.5}))
+        algo = Config.model_validate(with_values(values, {key: 1.5})).algo
+        if isinstance(algo, CustomAlgoConfig):
+            custom_settings_class(algo.target).model_validate(algo.model_extra)
     except ValidationError as error:
         return any(problem["type"] == "int_from_float" for problem in error.errors())
     return False

@@ -14,7 +14,8 @@ from rlrun.config.compose import compose
 from rlrun.runs.checkpoints import Checkpoints, read_checkpoint
 from rlrun.runs.files import write_json
 from rlrun.runs.folder import Run
-from rlrun.training.plan import Resources, make_plan
+from rlrun.training.plan import make_plan
+from rlrun.training.resources import Resources
 from scripts.bench import processes
 from scripts.bench.processes import Rows, median_of
 from scripts.bench.workloads import MAIN, Workload

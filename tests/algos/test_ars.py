@@ -112,7 +112,7 @@ def test_it_climbs_a_quadratic():
 def test_both_signs_of_a_direction_share_their_start_and_noise():
     with algorithm_of("algo=ars algo.sigma=1e-30") as ars:
         ars.iterate(0)()
-        returns = ars._episodes.returns
+        returns = ars.collector.returns
     assert returns[0::2].tolist() == returns[1::2].tolist()
     assert len(set(returns.tolist())) == 4
 

@@ -36,12 +36,13 @@ def test_a_time_out_bootstraps_from_what_the_critic_would_have_seen(lag):
     settings = f"{task('Clock')} +env.kwargs.max_steps=3 policy.normalize_obs=false"
     with algorithm_of(f"{settings} latency.obs.lag={lag} policy.action_history=0") as ppo:
         ppo.model.critic = lambda weights, x, hidden: (x[:, -1:] + 100 * x[:, :1], None)
-        ppo.collector.collect((0,))
+        ppo.learner.learn = ppo.learner.conclude = ppo.learner.must_be_finite = dict
+        ppo.iterate(0)()
         # The critic's last input is the true time, and its first the time that the actor sees.
-        assert ppo.collector.next_values()[:3, 0].tolist() == [
+        assert ppo.rollout["next_value"][:3, 0].tolist() == [
             t + 100 * max(0, t - lag) for t in (1, 2, 3)
         ]
-        assert ppo.collector.inputs[VECTOR][3, 0, 0] == 0
+        assert ppo.rollout[VECTOR][3, 0, 0] == 0
 
 
 def test_two_step_episodes_have_no_filler_transitions(train):
@@ -78,9 +79,9 @@ def test_the_gradient_is_that_of_the_textbook_loss(env):
         ppo.iterate(0)()
         ppo.model.weights += 0.1 * torch.randn_like(ppo.model.weights)
         rows = torch.arange(ppo.rollout["value"].numel())
-        ours, _ = ppo.updater._loss.gradient(rows[None], torch.ones(len(rows)) / len(rows))
+        ours, _ = ppo.learner._gradient(rows[None], torch.ones(len(rows)) / len(rows))
         data = {key: value.flatten(0, 1) for key, value in ppo.rollout.items()}
-        x = ppo.collector.inputs[VECTOR].flatten(0, 1)
+        x = ppo.rollout[VECTOR].flatten(0, 1)
         advantage, target = data["advantage"], data["return"]
     flat = ppo.model.weights.clone().requires_grad_()
     w = ppo.model.layout.views(flat)
@@ -118,7 +119,7 @@ def test_the_kl_stop_leaves_the_rest_of_an_update_undone():
         "algo.target_kl=1e-6 optim.lr=0.01 schedule=constant algo.minibatches=4"
     ) as ppo:
         ppo.iterate(0)()
-        assert ppo.updater.optimizer.moments.tensors["mean_of_one"] == pytest.approx(1 - 0.9**1)
+        assert ppo.learner.optimizer.moments.tensors["mean_of_one"] == pytest.approx(1 - 0.9**1)
 
 
 def test_reward_scaling_makes_the_reward_unit_irrelevant():
@@ -132,8 +133,8 @@ def test_reward_scaling_makes_the_reward_unit_irrelevant():
 
 def test_correlated_exploration_keeps_its_spread():
     with algorithm_of(f"{task('Echo')} algo.num_envs=2000 algo.noise_correlation=0.5") as ppo:
-        ppo.collector.collect((0,))
-        late = ppo.collector.rollout["choice"][-2:, :, 0]
+        ppo.collect()
+        late = ppo.rollout["choice"][-2:, :, 0]
     assert late.std() == pytest.approx(0.6, rel=0.05)
     assert late.corrcoef()[0, 1] == pytest.approx(0.5, abs=0.06)
 
@@ -159,7 +160,8 @@ def test_a_gru_solves_a_task_that_needs_memory(train):
 def test_a_cnn_learns_from_pixels_that_are_stored_as_bytes(train):
     settings = f"{gym('Dot')} policy=cnn policy.channels=[8] policy.features=32 algo.num_envs=16"
     with algorithm_of(settings) as ppo:
-        assert ppo.collector.inputs["image0"].dtype == torch.uint8
+        ppo.collect()
+        assert ppo.rollout["image0"].dtype == torch.uint8
     run = train(f"{settings} steps=9000 optim.lr=3e-3 algo.epochs=4 eval.episodes=50")
     assert run.summary["return_mean"] > 0.85
 
@@ -180,7 +182,7 @@ def test_lanes_and_chunks_take_the_same_steps_as_the_whole_minibatch(shape):
         with algorithm_of(f"{shape} algo.minibatches=1 optim=sgd compile={splits}") as ppo:
             scalars = [ppo.iterate(number)().scalars for number in range(2)][-1]
             losses = {key: value for key, value in scalars.items() if "time" not in key}
-            results.append((len(ppo.updater.steps), ppo.model.weights, losses))
+            results.append((len(ppo.learner._updates), ppo.model.weights, losses))
     (steps, weights, losses), (split_steps, split_weights, split_losses) = results
     assert (steps, split_steps) == (1, 2)
     torch.testing.assert_close(split_weights, weights, atol=1e-5, rtol=0)

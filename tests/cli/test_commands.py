@@ -32,7 +32,7 @@ def test_looking_around_does_not_import_torch(arguments):
         ("--cfg hydra", "sweeper"),
         ("--info defaults", "algo/ppo"),
         ("--hydra-help", "--multirun"),
-        ("--help", "policy: cnn, gru, linear, mlp"),
+        ("--help", "policy: cnn, custom, gru, linear, mlp"),
     ],
 )
 def test_hydras_flags_work_in_any_position(arguments, expected):

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import TINY, cli, shell
+from rlrun.algos.ppo.config import PpoConfig
 from rlrun.config.catalogue import packaged_options
 from rlrun.config.compose import compose
-from rlrun.config.optim import LambConfig
 from rlrun.config.span import in_steps
 
 EXPERIMENT = (
@@ -55,7 +55,7 @@ def test_a_recipe_applies_by_itself_but_only_to_what_it_was_tuned_for():
     assert (tuned["steps"], tuned["optim"]["lr"], tuned["policy"]["hidden"]) == (77, 0.5, [3])
     other = shown(f"{base} optim=lamb policy=gru")
     assert (other["optim"]["lr"], other["policy"]["hidden"]) == (
-        LambConfig.default_rates["ppo"],
+        PpoConfig.default_rates["lamb"],
         [64, 64],
     )
     assert shown(f"{base} optim.lr=0.25")["optim"]["lr"] == 0.25

@@ -23,7 +23,7 @@ CASES = {
     f"{task('Misbehaves')} +env.kwargs.sin=branch compile=true": "compile=false",
     "-m checkpoint.keep=1,2": "does not change a run's result",
     "-m seed=0,1 hydra.sweep.subdir=/elsewhere": "inside hydra.sweep.dir",
-    "algo=sac": "The choices are: ars, ppo",
+    "algo=sac": "The choices are: ars, custom, ppo",
     "recipe=ppo_poel": "Did you mean recipe=ppo_pole?",
     "algo=ars recipe=ppo_pole": "is for algo=ppo",
     "steps=0": "steps=0 must be greater than or equal to 1",

@@ -71,6 +71,13 @@ def test_recipes_and_included_files_are_read_alike():
     assert (config.seed, config.steps) == (11, 100)
 
 
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_files_on_hydras_search_path_are_read_alike(scheme):
+    Path("lab/experiment").mkdir(parents=True)
+    Path("lab/experiment/mine.yaml").write_text("# @package _global_\nseed: 011")
+    assert compose([f"hydra.searchpath=[{scheme}lab]", "+experiment=mine"]).seed == 11
+
+
 def test_yamls_own_means_still_work():
     config = config_in(
         "stop_at_return: ~\nlatency: {obs: &link {lag: 2}, action: {<<: *link, drop_prob: .5}}\n"

@@ -86,7 +86,7 @@ def test_whether_a_product_took_tf32_is_no_fault():
             watching_each_step(ppo, compare)
             ppo.iterate(iteration)()
             ppo.model.weights *= 3
-    assert found == [None] * 8
+    assert found == [None] * 10
 
 
 @pytest.fixture
@@ -208,7 +208,7 @@ def test_the_users_inductor_settings_do_not_reach_the_build(monkeypatch, backend
     step = Step(lambda: count.add_(1))
     fast = compile_steps([step], 1, 1, print, backend)
     step.run(7)
-    assert count.tolist() == [7, 7, 7] and fast.disagreement is None
+    assert count.tolist() == [7, 7, 7] and fast.failure() is None
 
 
 @pytest.mark.slow

@@ -58,7 +58,7 @@ def assert_steps_agree(overrides, threads, backend):
         algorithm.iterate(0)()
         watching_each_step(algorithm, compare)
         algorithm.iterate(1)()
-    assert fast.disagreement is None and set(compared) == set(algorithm.engine_steps)
+    assert fast.failure() is None and set(compared) == set(algorithm.engine_steps)
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_concurrent_runs_build_once_and_agree(tmp_path):
     results = [*map(finish, [start(line + name, env=env) for name in "ab"])]
     assert [result.status for result in results] == [0, 0], results
     assert_same_run("a", "b")
-    assert len(list(Path("cache").glob("*/*.so"))) == 3  # a generation's steps
+    assert len(list(Path("cache").glob("*/*.so"))) == 4  # a generation's steps
     assert "Compiling" not in finish(start(line + "c", env=env)).out
 
 

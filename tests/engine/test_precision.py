@@ -47,7 +47,8 @@ def test_a_wide_product_has_the_precision_and_an_exact_one_never_does(precision,
 
 def test_bfloat16_reaches_both_passes_of_the_networks_and_nothing_that_is_kept():
     with algorithm_of(f"{task('Sensors')} policy.hidden=[16,16]") as ppo:
-        (update,) = ppo.updater.steps
+        ppo.collect()
+        update = ppo.learner.steps[0]
         update.precision = "bfloat16"
         with Products() as products:
             recording = record(lambda: update.call(update.lanes[0]))

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from harness import algorithm_of, assert_same_run, cli, task, weights_of
 from interruptions import train_with_a_stop
-from rlrun.algos.ppo import PpoTrainer
+from rlrun.algos.ppo import PPO
 from rlrun.engine import Readback, readback
 from rlrun.engine.dispatch import OperatorMode
 from rlrun.errors import RunError
@@ -59,9 +59,9 @@ class Reads(TorchFunctionMode):
 @pytest.mark.parametrize(
     ("overrides", "launches", "most_operators"),
     [
-        ("env=cartpole algo.epochs=4 algo.minibatches=4", 4, 15),
-        ("env=pendulum algo.target_kl=0.01 schedule=adaptive_kl policy=gru", 4, 13),
-        ("algo=ars env=pendulum schedule=cosine algo.momentum=0.5 algo.lipschitz=true", 3, 12),
+        ("env=cartpole algo.epochs=4 algo.minibatches=4", 5, 15),
+        ("env=pendulum algo.target_kl=0.01 schedule=adaptive_kl policy=gru", 5, 13),
+        ("algo=ars env=pendulum schedule=cosine algo.momentum=0.5 algo.lipschitz=true", 4, 12),
     ],
 )
 def test_an_iteration_is_a_few_launches_and_one_late_read(overrides, launches, most_operators):
@@ -81,13 +81,14 @@ def test_an_iteration_is_a_few_launches_and_one_late_read(overrides, launches, m
 
 
 def test_the_next_iteration_is_queued_before_this_one_is_read(train, monkeypatch):
-    events, iterate, wait = [], PpoTrainer.iterate, Readback.wait
-    monkeypatch.setattr(PpoTrainer, "iterate", lambda *a: events.append(a[1]) or iterate(*a))
+    events, iterate, wait = [], PPO.iterate, Readback.wait
+    monkeypatch.setattr(PPO, "iterate", lambda *a: events.append(a[1]) or iterate(*a))
     monkeypatch.setattr(Readback, "wait", lambda self: events.append("read") or wait(self))
     snapshot_every(1e9, monkeypatch)
     with queueing():
         train("env=pendulum eval.every=192")
-    assert events == [0, "read", 1, 2, "read", "read", 3, 4, "read", "read"]
+    rehearsal, *events = events
+    assert rehearsal == 0 and events == [0, "read", 1, 2, "read", "read", 3, 4, "read", "read"]
 
 
 @pytest.mark.parametrize(
@@ -131,5 +132,5 @@ def test_a_recorded_evaluation_gives_the_eager_score(train, monkeypatch):
     monkeypatch.setattr(Evaluator, "close", lambda self: evaluators.append(self) or close(self))
     with queueing():
         recorded = cli(f"eval {run} --json").json()
-    assert all(step.run != step.run_eagerly for step in evaluators[0]._player.engine_steps)
+    assert all(step.run != step.run_eagerly for step in evaluators[0]._player.steps)
     assert recorded["return_mean"] == run.summary["return_mean"]

@@ -46,7 +46,7 @@ def test_a_rewritten_replay_does_what_the_step_does(overrides, rewrites):
     compared = []
 
     def compare(step):
-        program, tensors, written, _ = record(step.lanes[0])
+        program, tensors, written, *_ = record(step.lanes[0])
         copies = [tensor.clone() for tensor in tensors]
         replay(program, copies, rewrites)
         with undoing(written):

@@ -45,11 +45,11 @@ def test_what_eager_code_raises_is_reported_with_its_line(name):
     step = counting_down(FAULTS[name])
     fast = compile_steps([step], 1, 1, print, "graph")
     step.run(3)
-    fast.read_index_faults()()
+    fast.read_faults()()
     step.run(1)
     with pytest.raises(RunError, match=rf'An? {name.split()[0]} .*operators.py:\d+ \("{name}"'):
-        fast.read_index_faults()()
-    assert fast.disagreement is None
+        fast.read_faults()()
+    assert fast.failure() is None
 
 
 @pytest.mark.slow
@@ -59,7 +59,7 @@ def test_no_fault_ends_the_process_from_a_thread():
         fast = compile_steps([step], 2, 1, print, "native")
         step.run(4)
     with pytest.raises(RunError, match="divided by zero"):
-        fast.read_index_faults()()
+        fast.read_faults()()
 
 
 @pytest.mark.slow
@@ -81,4 +81,4 @@ def test_arithmetic_that_is_exact_eagerly_stays_so(backend):
     step.run_eagerly()
     expected = results.clone()
     step.run(1)
-    assert fast.disagreement is None and torch.equal(results, expected)
+    assert fast.failure() is None and torch.equal(results, expected)

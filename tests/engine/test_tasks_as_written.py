@@ -110,10 +110,10 @@ def test_a_recorded_step_names_the_line_of_an_index_that_is_out_of_range(how):
         fast = compile_steps(ppo.engine_steps[:1], 1, 1, print, "graph")
         ppo.engine_steps[0].run = ppo.engine_steps[0].run._fast  # with no eager call to raise first
         ppo.iterate(0)()
-        fast.read_index_faults()()
+        fast.read_faults()()
         ppo.iterate(1)()
         with pytest.raises(RunError, match=r"out of range at .*impure_tasks.py:\d+ \(found = "):
-            fast.read_index_faults()()
+            fast.read_faults()()
 
 
 @pytest.mark.slow

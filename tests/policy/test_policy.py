@@ -9,8 +9,9 @@ from torch.distributions import Categorical, Normal
 from rlrun.commands import CommandLayout
 from rlrun.config.policy import CnnConfig, GruConfig, LinearPolicyConfig, MlpConfig
 from rlrun.frames import FrameLayout
+from rlrun.noise import Noise, Random
 from rlrun.policy import Controller, Policy
-from rlrun.policy.head import ActionHead, Draws
+from rlrun.policy.head import ActionHead
 from rlrun.policy.layers import GruCell
 from rlrun.policy.normalizer import Normalizer, Tally
 from rlrun.policy.weights import WeightLayout
@@ -66,7 +67,7 @@ def test_log_probability_and_entropy_match_torch():
         Categorical(logits=outputs[:, 1:3]),
         Categorical(logits=outputs[:, 4:]),
     ]
-    log_prob, entropy = mixed_head().score(outputs, log_std, choice)
+    log_prob, entropy = mixed_head().score(outputs, {"log_std": log_std}, choice)
     torch.testing.assert_close(
         log_prob, sum(map(lambda part, x: part.log_prob(x), parts, choice.T))
     )
@@ -76,9 +77,8 @@ def test_log_probability_and_entropy_match_torch():
 def test_samples_follow_the_distribution():
     torch.manual_seed(0)
     outputs = torch.tensor([0.5, 0, 0, 9, *np.log([0.2, 0.3, 0.5])]).float().expand(20000, 7)
-    choice = mixed_head().sample(
-        outputs, torch.tensor([-1.0]), Draws(torch.randn(20000, 1), torch.rand(20000, 6))
-    )
+    random = Random(Noise(20000, 1, torch.device("cpu")).draw(0), "action")
+    choice = mixed_head().sample(outputs, {"log_std": torch.tensor([-1.0])}, random)
     assert (choice[:, 0].mean(), choice[:, 0].std()) == pytest.approx((0.5, np.exp(-1)), abs=0.01)
     frequencies = [(column.long().bincount() / 20000).tolist() for column in choice.T[1:]]
     assert frequencies == [
@@ -94,7 +94,7 @@ def test_samples_follow_the_distribution():
 def test_any_output_gives_a_member_of_the_action_space(name, output):
     commands = CommandLayout(Space.of(SPACES[name], "action"))
     head = ActionHead(commands)
-    parts = commands.decode(head.command(head.mode(torch.full((1, head.width), output))))
+    parts = commands.decode(head.command(head.mode(torch.full((1, head.outputs), output))))
     assert commands.space.row_as_sample([part.numpy() for part in parts], 0) in SPACES[name]
 
 

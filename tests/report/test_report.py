@@ -204,6 +204,7 @@ def test_a_run_of_format_1_shares_its_group_with_a_new_one():
     requested = json.loads((old / "meta.json").read_text())["requested"]
     write_run("runs/new", 10)
     today = requested | {"seed": 5, "backend": "auto", "precision": "auto", "episode_cap": "auto"}
+    today["policy"] = today["policy"] | {"distribution": "gaussian"}
     Path("runs/new/meta.json").write_text(json.dumps({"requested": today}))
     Path("runs/new/config.yaml").write_text(yaml.safe_dump(today))
     (section,) = cli("report runs --json").json()["environments"]

@@ -92,6 +92,17 @@ def test_an_env_that_sets_its_mass_at_every_step_trains_and_resumes(train, monke
     assert resumed.status == 0 and "again" not in resumed.out
 
 
+def test_a_stored_run_goes_on_without_a_factor_that_is_no_longer_offered(train, monkeypatch):
+    spec = gymnasium.envs.registration.EnvSpec("Cart-v0", Cart, max_episode_steps=7)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("rlrun.sim.physics.parameters_of", lambda _: ("friction",))
+        run = train("env=gym env.workers=0 env.id=Cart-v0 +randomize.friction=2 steps=128")
+    for command in (f"eval {run}", f"resume {run} steps=256"):
+        result = cli(command)
+        assert result.status == 0 and "randomize.friction is left out" in result.out + result.err
+
+
 def test_a_warning_about_a_users_model_is_shown_once(capfd, monkeypatch):
     spec = gymnasium.envs.registration.EnvSpec("OldCart-v0", Cart)
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)

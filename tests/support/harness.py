@@ -1,9 +1,11 @@
 """Helpers for driving rlrun as its users, and its own loop, do."""
 
 import contextlib
+import dataclasses
 import functools
 import io
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -23,7 +25,8 @@ from rlrun.runs.folder import Run
 from rlrun.sim.contract import Batch
 from rlrun.sim.simulator import open_simulator
 from rlrun.training.assembly import build_algorithm
-from rlrun.training.plan import Resources, make_plan
+from rlrun.training.plan import make_plan
+from rlrun.training.resources import Resources
 from rlrun.world import make_world
 
 SUPPORT = Path(__file__).parent
@@ -46,9 +49,16 @@ def gym(name, workers=0):
     return f"env=gym env.id=toy_envs:{name}-v0 env.workers={workers}"
 
 
+def tiny_overrides(overrides=""):
+    """Later overrides win. An algorithm that is neither PPO nor ARS has its own sizes."""
+    is_ppo = "algo.target=" not in overrides or re.search("PPO|UsesTheBatch|Anneals", overrides)
+    base = TINY["ars"] if "algo=ars" in overrides else TINY["ppo"] if is_ppo else _COMMON
+    return f"{base} {overrides}"
+
+
 @functools.cache
 def tiny_config(overrides=""):
-    return compose(shlex.split(f"{TINY['ars' if 'algo=ars' in overrides else 'ppo']} {overrides}"))
+    return compose(shlex.split(tiny_overrides(overrides)))
 
 
 @contextlib.contextmanager
@@ -56,7 +66,7 @@ def algorithm_of(overrides, device="cpu"):
     """An algorithm at its first step, as the loop would have it."""
     resources = Resources(cores=1)
     plan = make_plan(tiny_config(overrides), resources, print)
-    plan = type(plan)(plan.config.model_copy(update={"device": device}), plan.simulator)
+    plan = dataclasses.replace(plan, config=plan.config.model_copy(update={"device": device}))
     with contextlib.ExitStack() as stack, torch.no_grad():
         algorithm = build_algorithm(plan, resources, stack)
         algorithm.restart_episodes(0)
@@ -84,7 +94,9 @@ class Driver:
 
     def __init__(self, overrides, size, seed=0, changes=None, **batch):
         config = changed(tiny_config(overrides), changes or {})
-        self.env = make_world(open_simulator(config.env), Batch(size, CPU, **batch), [config])
+        self.env = make_world(
+            open_simulator(config.env), Batch(size, CPU, **batch), [config.conditions]
+        )
         self.noise, self.seed, self.steps = Noise(size, 1, CPU), seed, 0
 
     def __enter__(self):

@@ -11,7 +11,7 @@ from rlrun.errors import Stopped
 from rlrun.reporter import Reporter
 from rlrun.runs.folder import Run
 from rlrun.training.job import train
-from rlrun.training.plan import Resources
+from rlrun.training.resources import Resources
 
 
 class AtIteration(Reporter):

@@ -7,7 +7,8 @@ import torch
 
 from rlrun.config.compose import compose
 from rlrun.team import Team
-from rlrun.training.plan import Resources, make_plan
+from rlrun.training.plan import make_plan
+from rlrun.training.resources import Resources
 
 SHAPE = "recipe=none algo.minibatches=4 algo.epochs=4"
 
@@ -30,8 +31,8 @@ def planned(overrides, team=Team()):  # noqa: B008
     [
         (f"env=cartpole {SHAPE} algo.num_envs=4 algo.rollout_steps=128", "cpu"),
         (f"env=cartpole {SHAPE} algo.num_envs=1024 algo.rollout_steps=32", "cuda"),
-        ("algo=ars env=pendulum recipe=none algo.directions=512", "cpu"),
-        ("algo=ars env=pendulum recipe=none algo.directions=8192", "cuda"),
+        ("algo=ars env=pendulum recipe=none policy=linear algo.directions=512", "cpu"),
+        ("algo=ars env=pendulum recipe=none policy=linear algo.directions=8192", "cuda"),
     ],
 )
 def test_auto_takes_the_device_that_was_measured_to_be_faster(overrides, faster):
@@ -49,4 +50,5 @@ def test_only_a_long_run_waits_for_fusing_unless_it_is_asked_for():
 
 def test_ranks_take_a_gpu_only_if_all_have_one(monkeypatch):
     monkeypatch.setattr(Team, "gather", lambda self, value: [value, False])
+    monkeypatch.setattr(Team, "sum_", lambda self, tensor: tensor)
     assert planned(f"env=cartpole {SHAPE} algo.num_envs=8192", Team(size=2)).device == "cpu"

@@ -1,6 +1,15 @@
 """Proximal policy optimization (Schulman et al. 2017)."""
 
-from rlrun.algos.ppo.advantages import gae
-from rlrun.algos.ppo.trainer import PpoTrainer
+from typing import TYPE_CHECKING
 
-__all__ = ["PpoTrainer", "gae"]
+from rlrun.imports import lazy_exports
+
+if TYPE_CHECKING:
+    from rlrun.algos.ppo.advantages import gae
+    from rlrun.algos.ppo.algorithm import PPO
+
+__all__ = ["PPO", "gae"]
+
+__getattr__ = lazy_exports(
+    {"PPO": "rlrun.algos.ppo.algorithm", "gae": "rlrun.algos.ppo.advantages"}
+)

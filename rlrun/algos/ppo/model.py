@@ -1,72 +1,92 @@
-"""The policy together with what only training needs: its exploration noise and a critic."""
+"""The policy together with what only PPO needs: a critic, and the weights of its exploration."""
 
-import math
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from rlrun.config.algo import PpoConfig
+from rlrun.algos.learner import Minibatch, Model
 from rlrun.config.policy import LinearPolicyConfig, MlpConfig
 from rlrun.frames import CRITIC, Frame
-from rlrun.policy import Memory, Policy
-from rlrun.policy.networks import Network
-from rlrun.policy.normalizer import Normalizer
+from rlrun.policy import Memory, Policy, Weight
 from rlrun.policy.policy import HIDDEN
-from rlrun.policy.weights import Weight, WeightLayout
 from rlrun.tensors import Tensors, join_columns
 
-LOG_STD = "log_std"
 CRITIC_HIDDEN = "critic_hidden"
 
 
-def critic_network(policy: Policy, privileged_width: int = 0) -> Network:
-    # The return of even a linear controller is far from linear.
-    shape = MlpConfig() if isinstance(policy.config, LinearPolicyConfig) else policy.config
-    return Network("critic", shape, policy.feature_width + privileged_width, 1, 1.0)
+class Prediction(NamedTuple):
+    """What the networks make of a minibatch, with a row per sample. Gradients flow through it."""
+
+    outputs: Tensor  # the actor's, which are the means of Gaussian actions, or logits
+    log_prob: Tensor  # of the choice that was made
+    entropy: Tensor
+    value: Tensor
+    features: Tensor  # the actor's input
+    weights: Tensors  # all of them, by name
 
 
-class ActorCritic(nn.Module):
+def fresh_memory(policy: Policy, frame: Frame) -> Memory:
+    """The policy's, and the critic's recurrent state if it has one."""
+    memory = policy.fresh_memory(frame)
+    return memory | {CRITIC_HIDDEN: memory[HIDDEN]} if HIDDEN in memory else memory
+
+
+class ActorCritic(Model):
     """The critic is a network of its own, of the actor's shape. They share any image encoders.
 
-    It sees the actor's inputs and, where the env has one, the privileged `critic` vector.
+    It sees the actor's inputs, and `privileged_width` more values that the env keeps for it.
     """
 
     def __init__(
-        self, policy: Policy, config: PpoConfig, critic_width: int, generator: torch.Generator
+        self,
+        policy: Policy,
+        privileged_width: int,
+        extra: Mapping[str, Weight],
+        generator: torch.Generator,
     ) -> None:
-        super().__init__()
-        self.policy = policy
-        self._critic_width = critic_width if config.privileged_critic else 0
-        self.critic_normalizer = None
-        if self._critic_width and policy.config.normalize_obs:
-            self.critic_normalizer = Normalizer(
-                [True] * critic_width, magnifies=policy.config.normalize_obs != "shrink"
-            )
-        self.critic = critic_network(policy, self._critic_width)
-        own = dict(self.critic.weights)
-        if policy.head.box_width:
-            own[LOG_STD] = Weight((policy.head.box_width,), fill=math.log(config.initial_std))
-        self.layout = WeightLayout(policy.layout.weights | own)
-        own_weights = WeightLayout(own).initial(generator).to(policy.weights.device)
-        self.weights = nn.Buffer(torch.cat([policy.weights, own_weights]))
-        self.views = self.layout.views(self.weights)
+        # The return of even a linear controller is far from linear.
+        shape = MlpConfig() if isinstance(policy.config, LinearPolicyConfig) else policy.config
+        critic = policy.make_network("critic", shape, policy.feature_width + privileged_width, 1)
+        super().__init__(policy, {**critic.weights, **extra}, generator)
+        self.critic, self._is_privileged = critic, bool(privileged_width)
+        self.critic_normalizer = policy.make_normalizer(
+            [True] * privileged_width, may_keep_zero=False
+        )
 
-    def publish(self) -> None:
-        """Bring the policy's own weights up to date."""
-        self.policy.weights.copy_(self.weights[: self.policy.layout.size])
-
-    def fresh_memory(self, frame: Frame) -> Memory:
-        memory = self.policy.fresh_memory(frame)
-        return memory | {CRITIC_HIDDEN: memory[HIDDEN]} if HIDDEN in memory else memory
-
-    def inputs(self, frame: Frame, memory: Memory) -> Frame:
+    def inputs(self, frame: Frame, memory: Memory) -> Tensors:
+        """What the two networks are given: normalized, with any history and recurrent states."""
         inputs = self.policy.inputs(frame, memory)
-        if self._critic_width:
+        if self._is_privileged:
             normalizer = self.critic_normalizer
             inputs[CRITIC] = normalizer(frame[CRITIC]) if normalizer else frame[CRITIC]
-        return inputs
+        return inputs | {key: memory[key] for key in (HIDDEN, CRITIC_HIDDEN) if key in memory}
 
-    def features(self, weights: Tensors, inputs: Frame) -> tuple[Tensor, Tensor]:
+    def step(self, inputs: Tensors) -> tuple[Tensor, Tensor, Memory]:
+        """The actor's outputs, the value, and the next recurrent states."""
+        for_actor, for_critic = self._features(self.views, inputs)
+        outputs, hidden = self.policy.actor(self.views, for_actor, inputs.get(HIDDEN))
+        value, critic_hidden = self.critic(self.views, for_critic, inputs.get(CRITIC_HIDDEN))
+        states = {HIDDEN: hidden, CRITIC_HIDDEN: critic_hidden}
+        return outputs, value[:, 0], {key: each for key, each in states.items() if each is not None}
+
+    def value(self, inputs: Tensors) -> Tensor:
+        _, for_critic = self._features(self.views, inputs)
+        return self.critic(self.views, for_critic, inputs.get(CRITIC_HIDDEN))[0][:, 0]
+
+    def predict(self, weights: Tensors, batch: Minibatch) -> Prediction:
+        hidden = critic_hidden = done = None
+        if HIDDEN in batch:
+            hidden, critic_hidden = batch.at_start(HIDDEN), batch.at_start(CRITIC_HIDDEN)
+            done = (batch["terminated"] | batch["truncated"]).view_as(batch.rows)
+        for_actor, for_critic = self._features(weights, batch)
+        outputs = self.policy.actor.unroll(weights, for_actor, hidden, done)
+        value = self.critic.unroll(weights, for_critic, critic_hidden, done).squeeze(1)
+        log_prob, entropy = self.policy.head.score(outputs, weights, batch["choice"])
+        return Prediction(outputs, log_prob, entropy, value, for_actor, weights)
+
+    def _features(self, weights: Tensors, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
         """What goes into the actor, and into the critic."""
         features = self.policy.features(weights, inputs)
         return features, join_columns([features, inputs[CRITIC]]) if CRITIC in inputs else features

@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_algo_custom@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - /rlrun_policy_custom@_here_

@@ -1,0 +1,144 @@
+"""The base of every algorithm. A subclass writes the learning, and this does the rest."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from torch import nn
+
+from rlrun.algos.learner import Learner
+from rlrun.algos.report import Iteration, Report
+from rlrun.algos.setup import Setup, TrainingCollector
+from rlrun.config.algo import AlgoConfig
+from rlrun.config.optim import LambConfig, OptimConfig
+from rlrun.engine import Moment, Step
+from rlrun.errors import UsageError
+from rlrun.sim.contract import Env
+from rlrun.sim.task_attributes import Attributes, load_changes, save_changes
+from rlrun.tensors import Tensors
+
+
+class Algorithm(nn.Module, ABC):
+    """Each iteration is `collect`, then `learn`, after which `policy` must be up to date.
+
+    It is made with the run's device as torch's default. Its `state_dict()` is the checkpoint. Any
+    `Step` among its attributes is compiled with the run.
+    """
+
+    Config: ClassVar[type[AlgoConfig]] = AlgoConfig
+    # The beginnings of its state's keys in format 1, with those of today, or None if they are gone.
+    keys_of_format_1: ClassVar[dict[str, str | None]] = {"env.": "collector.env."}
+
+    # Attributes that each iteration fills anew, and that no checkpoint needs.
+    scratch: ClassVar[tuple[str, ...]] = ()
+
+    collector: TrainingCollector  # which the subclass makes
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__()
+        self.setup, self.settings, self.clock = setup, setup.settings, setup.clock
+        self.policy = setup.policy
+        self._conclusion = Step(self._conclude)
+        self._report: Report | None = None
+
+    @staticmethod
+    def output_gain(optim: OptimConfig) -> float:
+        """The size at which a new policy's output layer starts."""
+        # A LAMB step is a share of the layer's size, so a tiny layer would take long to grow.
+        return 0.3 if isinstance(optim, LambConfig) else 0.01
+
+    @abstractmethod
+    def collect(self) -> None:
+        """Draw this iteration's random numbers, and have the collector play."""
+
+    @abstractmethod
+    def learn(self) -> None:
+        """Improve the policy by what was collected."""
+
+    def scalars(self) -> Tensors:
+        """Numbers to log after each iteration, by their tags. It runs within a step."""
+        return {}
+
+    # The training loop calls the rest.
+
+    @property
+    def env(self) -> Env:
+        return self.collector.env
+
+    @property
+    def all_steps(self) -> list[Step]:
+        """Those that fill a tensor come before those that read it."""
+        own = [each for each in vars(self).values() if isinstance(each, Step)]
+        learning = [step for learner in self._learners() for step in learner.steps]
+        return [*self.collector.steps, *own[1:], *learning, self._conclusion]
+
+    @property
+    def engine_steps(self) -> list[Step]:
+        return [step for step in self.all_steps if step.is_local or self.setup.team.size == 1]
+
+    def finish_setup(self) -> None:
+        if not hasattr(self, "collector"):
+            raise UsageError(
+                f"{type(self).__name__} must set self.collector to a Population or to Rollouts."
+            )
+        self._report = Report(self.collector.watchdog, self.setup.team)
+        own_parts = [name for name, value in vars(self).items() if _is_rlruns(value)]
+        ignored = {*vars(nn.Module()), *own_parts, *self.scratch, "_attributes", "_lost"}
+        self._attributes, self._lost = Attributes(self, ignored), list[str]()
+
+    def unrestored(self) -> list[str]:
+        """After `load_state_dict`, the attributes that a checkpoint could not hold."""
+        return self._lost
+
+    def restart_episodes(self, iteration: int) -> None:
+        self.clock.begin(iteration)
+        self.collector.restart_episodes()
+
+    def catch_up(self, steps_done: int, episode_cap: int) -> None:
+        self.clock.steps_done.fill_(steps_done)
+        self.collector.catch_up(steps_done, episode_cap)
+
+    def iterate(self, iteration: int) -> Callable[[], Iteration]:
+        """On a GPU this only queues the work. Calling the result waits for it."""
+        assert self._report
+        device = self.env.batch.device
+        started = Moment(device)
+        self.clock.begin(iteration)
+        for learner in self._learners():
+            learner.shuffle()
+        self.collect()
+        collected = Moment(device)
+        self.learn()
+        self._conclusion()
+        return self._report.read(started, collected)
+
+    def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(state, prefix, keep_vars)
+        save_changes(self._attributes, state, f"{prefix}attributes")
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        device = self.env.batch.device
+        self._lost = load_changes(self._attributes, state, f"{prefix}attributes", device)
+        super()._load_from_state_dict(state, prefix, *rest)
+
+    def _learners(self) -> list[Learner]:
+        return [part for part in self._modules.values() if isinstance(part, Learner)]
+
+    def _conclude(self) -> None:
+        assert self._report
+        scalars: Tensors = {}
+        learned: Tensors = {}
+        for learner in self._learners():
+            scalars |= learner.conclude()
+            learned |= learner.must_be_finite()
+        scalars |= self.scalars()
+        for tag, value in scalars.items():
+            if getattr(value, "shape", None) != ():
+                raise UsageError(f"In scalars(), {tag} must be a tensor that holds one number.")
+        learned.setdefault("a weight", self.policy.weights)
+        self.clock.steps_done += self._report.write(self.collector.conclude(), scalars, learned)
+
+
+def _is_rlruns(value: object) -> bool:
+    """Such parts keep what lasts in buffers."""
+    return type(value).__module__.startswith("rlrun.")

@@ -1,0 +1,43 @@
+"""The samples that one call of a loss sees."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from torch import Tensor
+
+from rlrun.tensors import Tensors
+
+
+class Minibatch(Mapping[str, Tensor]):
+    """Each value has a row per sample. It is picked from `data` only if the loss asks for it.
+
+    The samples are sequences, of one step unless the policy recurs. `rows` is [steps, sequences],
+    and counts through the [steps, envs] of `data`.
+    """
+
+    def __init__(self, data: Mapping[str, Tensor], rows: Tensor) -> None:
+        self._data, self.rows = data, rows
+        self._flat_rows = rows.flatten()
+        self._picked: Tensors = {}
+
+    def __getitem__(self, key: str) -> Tensor:
+        if key not in self._picked:
+            self._picked[key] = self._data[key].flatten(0, 1).index_select(0, self._flat_rows)
+        return self._picked[key]
+
+    def at_start(self, key: str) -> Tensor:
+        """A row for each sequence, from its first step."""
+        return self._data[key].flatten(0, 1)[self.rows[0]]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._data
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._data)
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+
+# From named weights and a minibatch: the loss, and diagnostics by their tags. Each of these is a
+# value for every sample, or one for the whole minibatch.
+Loss = Callable[[Tensors, Minibatch], tuple[Tensor, Tensors]]

@@ -1,0 +1,102 @@
+"""Collects whole episodes, each env with weights of its own, for searches that need no gradient."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rlrun.algos.setup import Setup
+from rlrun.errors import UsageError
+from rlrun.policy.normalizer import Tally
+from rlrun.rollout.episodes import Episodes
+
+_VECTOR_WIDTH = 8
+
+
+class Scores(NamedTuple):
+    candidates: Tensor  # [size], each the mean over its episodes
+    unperturbed: Tensor | None  # of the policy itself, if it played
+
+
+class Population(Episodes):
+    """Plays `size` candidates, which the ranks share out.
+
+    `candidates` returns their flat weights as [size, weights]. It runs within a step. Runs of
+    `twins` neighbouring candidates meet the same episodes. `horizon` ends episodes early.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        size: int,
+        candidates: Callable[[], Tensor],
+        episodes: int = 1,
+        twins: int = 1,
+        horizon: int | None = None,
+        plays_unperturbed: bool = False,
+    ) -> None:
+        policy, ranks = setup.policy, setup.team.size
+        if size % (ranks * twins):
+            raise UsageError(f"A population of {size} cannot be shared out among {ranks} ranks.")
+        share = size // ranks
+        per_env = 20 * ranks * policy.layout.size + policy.input_bytes + 8 * policy.activations
+        setup.reserve(share * episodes * per_env)
+        # The envs go by run of twins, then episode, then twin, so that twins are neighbours.
+        players = torch.arange(share).view(-1, 1, twins).expand(-1, episodes, -1).flatten()
+        players = torch.cat([players, torch.full((plays_unperturbed * episodes,), share)])
+        env = setup.make_env(len(players), autoreset=False)
+        tally = Tally(policy.normalizer, len(players)) if policy.normalizer else None
+        super().__init__(env, policy, "a generation's episodes", tally, repeat=twins)
+        self._setup, self._candidates, self._horizon = setup, candidates, horizon
+        self._share, self._players = share, players
+        self._envs_by_player = players.argsort(stable=True).view(-1, episodes)
+        self._own_weights = self._weights = {
+            name: _for_each_env(len(players), weight.shape)
+            for name, weight in policy.layout.weights.items()
+        }
+
+    def collect(self) -> None:
+        self.play(self._setup.clock.stream(), self._limit)
+
+    def scores(self, by_env: Tensor | None = None) -> Scores:
+        """The returns of all ranks' candidates, or any other value that each env has."""
+        by_rank = self._setup.team.stacked(self.returns if by_env is None else by_env)
+        means = by_rank[:, self._envs_by_player].mean(2)
+        unperturbed = means[:, -1].mean() if means.shape[1] > self._share else None
+        return Scores(means[:, : self._share].flatten(), unperturbed)
+
+    def restart_episodes(self) -> None:
+        """Each generation starts its own."""
+
+    def catch_up(self, steps_done: int, episode_cap: int) -> None:
+        limit = self.env.spec.max_steps or episode_cap
+        self._limit = min(limit, self._horizon or limit)
+        self.most_steps = self._limit * self.env.batch.size * self._setup.team.size
+
+    def conclude(self) -> Tensor:
+        if self._tally:
+            self._tally.commit(self._setup.team)
+        steps = self.lengths.sum(dtype=torch.float64)
+        episodes = torch.full_like(steps, self.env.batch.size)
+        return torch.stack([steps, episodes, self.returns.sum(), steps])
+
+    def _start(self) -> None:
+        """The last player is the unperturbed policy."""
+        policy, team, candidates = self.policy, self._setup.team, self._candidates()
+        if candidates.shape != (self._share * team.size, policy.layout.size):
+            raise UsageError(
+                f"The candidates must have the shape [{self._share * team.size}, "
+                f"{policy.layout.size}], but they have {list(candidates.shape)}."
+            )
+        players = torch.cat([candidates.chunk(team.size)[team.rank], policy.weights[None]])
+        for name, weight in policy.layout.views(players).items():
+            self._own_weights[name].copy_(weight.index_select(0, self._players))
+        super()._start()
+
+
+def _for_each_env(envs: int, shape: tuple[int, ...]) -> Tensor:
+    """A wide layer keeps its outputs side by side, so that each is a lane of a vector's sum."""
+    if len(shape) == 2 and shape[0] >= _VECTOR_WIDTH:
+        return torch.empty_permuted((envs, *shape), (0, 2, 1)).zero_()
+    return torch.zeros((envs, *shape))

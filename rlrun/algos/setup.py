@@ -1,0 +1,77 @@
+"""What an algorithm and its parts are given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from rlrun.config.optim import OptimConfig, ScheduleConfig
+from rlrun.engine import Step
+from rlrun.noise import seeded_generator
+from rlrun.policy import Policy
+from rlrun.rollout.watchdog import Watchdog
+from rlrun.seeds import Stream
+from rlrun.sim.contract import Env
+from rlrun.team import Team
+
+
+class MakeEnv(Protocol):
+    def __call__(self, size: int, autoreset: bool) -> Env: ...
+
+
+class Clock:
+    """Where the run stands. Steps read the tensors, which are float64."""
+
+    def __init__(self, seed: int, rank: int, total_steps: int) -> None:
+        self.seed, self._rank, self._number = seed, rank, 0
+        self.iteration, self.steps_done, self.total_steps = (
+            torch.tensor(value, dtype=torch.float64) for value in (0, 0, total_steps)
+        )
+
+    def begin(self, iteration: int) -> None:
+        self._number = iteration
+        self.iteration.fill_(iteration)
+
+    def stream(self, purpose: str = "train") -> Stream:
+        """This rank's random stream for the present iteration."""
+        return self.seed, purpose, self._rank, self._number
+
+    def generator(self, purpose: str) -> torch.Generator:
+        """For the present iteration, and the same on every rank."""
+        return seeded_generator(self.iteration.device, self.seed, purpose, self._number)
+
+
+@dataclass(frozen=True)
+class Setup:
+    settings: Any  # the algorithm's own, as its `Config`
+    optim: OptimConfig
+    schedule: ScheduleConfig
+    policy: Policy  # with its initial weights
+    clock: Clock
+    team: Team
+    make_env: MakeEnv
+    # Takes the bytes that a part is about to need, and refuses the run if they do not fit.
+    reserve: Callable[[float], None]
+    lanes: int = 0  # the threads that are to share out each minibatch, if any
+
+
+class TrainingCollector(Protocol):
+    """What the loop needs of `Rollouts`, `Population` and their like."""
+
+    env: Env
+    watchdog: Watchdog
+    steps: list[Step]
+    most_steps: int  # that one iteration can make, over all ranks
+
+    def restart_episodes(self) -> None:
+        """Begin new episodes in all envs, if any are carried between iterations."""
+
+    def catch_up(self, steps_done: int, episode_cap: int) -> None:
+        """Learn where the run stands: before its first iteration, and after each evaluation."""
+
+    def conclude(self) -> Tensor:
+        """Move the normalizers. Returns this rank's steps, and the number, total return and total
+        length of the episodes that ended. It runs within a step.
+        """

@@ -1,0 +1,37 @@
+"""How many of a CPU's threads a step gains from."""
+
+import math
+
+from rlrun.engine.cost import Cost
+
+# Each is for one matrix product of the step.
+_MULTIPLICATIONS_PER_THREAD = 250_000
+_FEWEST_EAGER_MULTIPLICATIONS = 10_000_000
+
+_ENVS_PER_THREAD = 1024
+# Summing one lane's gradient takes as long as this many rows. A lane needs these multiplications.
+_ROWS_PER_SUM, _MULTIPLICATIONS_PER_LANE = 16, 720_000
+
+
+def useful_lanes(cost: Cost) -> int:
+    """For threads that each work out a whole gradient. 0 if the step cannot be shared out so."""
+    if cost.has_convolutions or not cost.separable_rows:  # convolutions use threads well anyway
+        return 0
+    # Each lane adds a gradient to sum, so the best number grows as the root of the rows.
+    by_rows = math.isqrt(cost.separable_rows // _ROWS_PER_SUM)
+    return max(1, min(by_rows, int(cost.multiplications // _MULTIPLICATIONS_PER_LANE)))
+
+
+def compiled_threads(cost: Cost, envs: int) -> int:
+    """For threads that share each operator, where the env is compiled too."""
+    return max(1, _per_product(cost) // _MULTIPLICATIONS_PER_THREAD, envs // _ENVS_PER_THREAD)
+
+
+def eager_threads(cost: Cost) -> int:
+    """Eager operators gain little, and idle threads spin on the cores that a simulator needs."""
+    is_large = _per_product(cost) >= _FEWEST_EAGER_MULTIPLICATIONS
+    return _per_product(cost) // _MULTIPLICATIONS_PER_THREAD if is_large else 1
+
+
+def _per_product(cost: Cost) -> int:
+    return int(cost.multiplications / max(1, cost.products))

@@ -1,0 +1,108 @@
+"""The loop of act, simulate, record, with the episode accounts that every algorithm needs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from rlrun.engine import Step
+from rlrun.frames import CRITIC, Frame
+from rlrun.noise import Noise
+from rlrun.policy import Memory, Policy
+from rlrun.rollout.watchdog import Watchdog
+from rlrun.sim.contract import Env, Transition
+from rlrun.tensors import Buffers, borrow
+
+
+class Collector(nn.Module, ABC):
+    """Keeps each env's observation, the policy's memory, and the episode's return and length.
+
+    A subclass says how to act, and what happens when an episode ends. If the env resets itself,
+    episodes outlast an iteration, and so all this is saved.
+    """
+
+    policy: Policy
+
+    def __init__(
+        self,
+        env: Env,
+        policy: Policy,
+        noise: Noise,
+        activity: str,
+        fresh_memory: Callable[[Frame], Memory],
+    ) -> None:
+        super().__init__()
+        borrow(self, policy=policy)
+        self.env, self._noise, self._fresh_memory = env, noise, fresh_memory
+        size, is_saved = env.batch.size, env.batch.autoreset
+        with torch.device(env.batch.device):
+            self.watchdog = Watchdog(env, activity)
+            frame = policy.frames.blank(size)
+            if env.spec.critic_width and is_saved:
+                frame[CRITIC] = torch.zeros(size, env.spec.critic_width)
+            self.frame = Buffers(frame, is_saved)
+            self.memory = Buffers(fresh_memory(frame), is_saved)
+            self.returns = nn.Buffer(torch.zeros(size, dtype=torch.float64), persistent=is_saved)
+            self.lengths = nn.Buffer(torch.zeros(size, dtype=torch.int32), persistent=is_saved)
+        # A torch task is simulated within the step. Any other simulator runs between two steps.
+        whole = self._record_then_act if env.spec.is_external else self._act_then_record
+        self._step = Step(whole, is_local=True)
+        self.steps = [self._step]
+
+    @abstractmethod
+    def _act(self, frame: Frame, memory: Memory) -> tuple[Tensor, Memory]:
+        """The command for each env, and the memory for the next step."""
+
+    @abstractmethod
+    def _after_step(self, transition: Transition) -> None:
+        """`returns` and `lengths` include this step, and `frame` is still the one before it."""
+
+    def _is_counted(self) -> Tensor | None:
+        """The envs whose steps count, if not all do."""
+        return None
+
+    def _begin_episodes(self, frame: Frame) -> None:
+        self.watchdog.watch_reset(frame)
+        self.frame.assign(frame)
+        self.memory.assign(self._fresh_memory(frame))
+        self.returns.zero_()
+        self.lengths.zero_()
+
+    def _advance(self, steps: int) -> None:
+        if not self.env.spec.is_external:
+            self._step.run(steps)
+            return
+        # Such a simulator makes the host wait anyway, and a NaN must never reach it.
+        simulate, run, check = self.env.simulate, self._step.run, self.watchdog.check
+        check()
+        self._send()
+        for _ in range(steps - 1):
+            simulate()
+            run(1)
+            check()
+        simulate()
+        self._record()
+
+    def _act_then_record(self) -> None:
+        self._send()
+        self._record()
+
+    def _record_then_act(self) -> None:
+        self._record()
+        self._send()
+
+    def _send(self) -> None:
+        command, memory = self._act(self.frame.tensors, self.memory.tensors)
+        self.memory.assign(memory)
+        self.env.send(command, self._noise)
+
+    def _record(self) -> None:
+        transition, is_counted = self.env.receive(self._noise), self._is_counted()
+        self.watchdog.watch(transition, is_counted)
+        reward = transition.reward
+        self.returns.add_(reward if is_counted is None else torch.where(is_counted, reward, 0.0))
+        self.lengths.add_(1 if is_counted is None else is_counted)
+        self._after_step(transition)
+        self.frame.assign(transition.frame)
+        self._noise.advance()

@@ -1,0 +1,47 @@
+"""The part of the machine that one run may use."""
+
+from dataclasses import dataclass
+
+import torch
+
+from rlrun.errors import UsageError
+from rlrun.machine import usable_cores, usable_memory
+from rlrun.team import Team
+
+
+@dataclass(frozen=True)
+class Resources:
+    cores: int
+    gpu: int = 0  # which one `auto` and `cuda` mean
+    team: Team = Team()  # noqa: RUF009
+
+    @classmethod
+    def of_process(cls) -> "Resources":
+        team = Team.from_environment()
+        return cls(max(1, usable_cores() // team.local_size), team.local_rank, team)
+
+    def device(self, name: str) -> torch.device:
+        return torch.device("cuda", self.gpu) if name == "cuda" else torch.device(name)
+
+    def memory(self, name: str) -> int:
+        device = self.device(name)
+        is_gpu = device.type == "cuda"
+        return torch.cuda.get_device_properties(device).total_memory if is_gpu else usable_memory()
+
+
+def has_device(name: str, resources: Resources) -> bool:
+    if not name.startswith("cuda"):
+        return True
+    return resources.device(name).index < torch.cuda.device_count()
+
+
+def all_have_device(name: str, resources: Resources) -> bool:
+    """Every rank must call this. Ranks on different types of device would wait for ever."""
+    return all(resources.team.gather(has_device(name, resources)))
+
+
+def check_device(name: str, resources: Resources) -> None:
+    if not has_device(name, resources):
+        count = torch.cuda.device_count()
+        sees = f"only {count}, numbered from 0" if count else "none"
+        raise UsageError(f"device={name} needs a CUDA GPU, and torch sees {sees}. Use device=cpu.")
