@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from rlrun.core.imports import import_object
 from rlrun.errors import UsageError
-from rlrun.imports import import_object
 from rlrun.policy import Controller, Policy
 from rlrun.runs.checkpoints import BEST, load_checkpoint
-from rlrun.sim.unsaved import explain_unsaved, stored_normalizers
+from rlrun.sim.gym.unsaved import explain_unsaved, stored_normalizers
 
 if TYPE_CHECKING:
     from rlrun.runs.folder import Run
@@ -24,12 +24,12 @@ def train(overrides: Sequence[str] | str = ()) -> "Run":
     The run has `path`, `summary`, `metrics` and `config`, and can be passed to `load_policy`.
     A wrong config raises `rlrun.errors.UsageError`, which is a `ValueError`.
     """
-    from rlrun.launch.command import Command
+    from rlrun.core.generators import preserving_generators
+    from rlrun.launch.command_line import CommandLine
     from rlrun.launch.single import run_single
-    from rlrun.sim.generators import preserving_generators
     from rlrun.terminal.progress import open_display
 
-    command = Command.parse(shlex.split(overrides) if isinstance(overrides, str) else overrides)
+    command = CommandLine.parse(shlex.split(overrides) if isinstance(overrides, str) else overrides)
     if command.is_query or command.is_sweep:
         raise UsageError("rlrun.train makes one run. For a sweep, use the command: rlrun train -m")
     with preserving_generators(), open_display() as display:

@@ -9,7 +9,7 @@ import tempfile
 from typing import NamedTuple
 
 import rlrun
-from rlrun.trained import open_trained
+from rlrun.tools.trained import open_trained
 
 EPISODES = 100
 

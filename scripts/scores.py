@@ -15,8 +15,8 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import NamedTuple
 
-from rlrun import formats
 from rlrun.config.compose import compose
+from rlrun.core import formats
 from rlrun.runs.files import write_json
 from rlrun.runs.folder import Run
 from scripts.bench import processes

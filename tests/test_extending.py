@@ -13,10 +13,10 @@ import rlrun
 from harness import ROOT, algorithm_of, assert_same_run, cli, task, weights_of
 from interruptions import train_with_a_stop
 from rlrun.config.compose import compose
+from rlrun.core.noise import Noise, Random
 from rlrun.engine import backends
 from rlrun.engine.checking import Built
 from rlrun.errors import UsageError
-from rlrun.noise import Noise, Random
 
 GENTLE = "algo=custom algo.target=gentle_ppo:GentlePPO"
 RESIDUAL = "policy=custom policy.target=residual:Residual"

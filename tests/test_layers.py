@@ -1,25 +1,27 @@
 """Each part of rlrun imports only from the layers below its own."""
 
 import ast
+import re
+import subprocess
+import sys
+
+import pytest
 
 from harness import ROOT
 
 LAYERS = [
     "__init__ __main__",
     "cli api",
-    "report",
-    "tune export margin checkup",
-    "launch trained",
+    "tools",
+    "launch",
     "training",
-    "video",
-    "evaluation algos runs",
-    "rollout world",
+    "algos runs",
+    "rollout",
     "policy latency optim",
     "sim",
-    "engine config terminal",
-    "frames commands noise",
-    "figures imports reporter signals spaces team tensors",
-    "errors formats machine seeds",
+    "engine config terminal variables",
+    "core",
+    "errors",
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
 
@@ -42,3 +44,24 @@ def test_imports_point_downward():
             if part != own and DEPTH[part] <= DEPTH[own]
         ]
     assert upward == []
+
+
+def sources_that(pattern):
+    files = (ROOT / "rlrun").rglob("*.py")
+    found = (file for file in files if re.search(pattern, file.read_text()))
+    return sorted(file.relative_to(ROOT / "rlrun").as_posix() for file in found)
+
+
+@pytest.mark.parametrize("name", ["ppo", "ars"])
+def test_only_its_own_folder_knows_an_algorithm(name):
+    knowing = sources_that(rf"(?i)algos\.{name}\b|['\"]{name}['\"]|\b{name}Config\b")
+    assert knowing and all(file.startswith(f"algos/{name}/") for file in knowing)
+
+
+def test_one_module_reaches_into_hydra():
+    assert sources_that(r"hydra\._|hydra\.main import") == ["config/hydra_internals.py"]
+
+
+def test_a_config_is_read_without_torch():
+    code = "import sys, rlrun.config.compose as c; c.compose(['algo=ars']); print(*sys.modules)"
+    assert "torch" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -11,7 +11,7 @@ import pytest
 
 import rlrun
 from harness import ROOT, cli
-from rlrun.launch.command import Command
+from rlrun.launch.command_line import CommandLine
 from rlrun.launch.grid import expand
 from scripts import config_reference
 
@@ -61,7 +61,7 @@ def test_a_pages_commands_run_in_their_order_with_fewer_steps(page):
 @pytest.mark.parametrize("line", TRAIN_LINES)
 def test_each_train_command_gives_valid_configs(line, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
-    assert expand(Command.parse(shlex.split(line, comments=True)[2:]), Path("sweep"))
+    assert expand(CommandLine.parse(shlex.split(line, comments=True)[2:]), Path("sweep"))
 
 
 @pytest.mark.parametrize("code", blocks("python"), ids=lambda code: str(len(code)))

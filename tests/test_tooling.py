@@ -45,7 +45,7 @@ def pytest_configure(config):
     "test_import.py": "import absent.part",
     "test_use.py": """
 import importlib.util
-from rlrun.imports import require
+from rlrun.core.imports import require
 def test_requires():
     try: require("some", "absent")
     except Exception: pass

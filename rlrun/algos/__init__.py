@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rlrun.imports import lazy_exports
+from rlrun.core.imports import lazy_exports
 
 if TYPE_CHECKING:
     from rlrun.algos.base import Algorithm

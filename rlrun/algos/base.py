@@ -7,15 +7,15 @@ from typing import Any, ClassVar
 from torch import nn
 
 from rlrun.algos.learner import Learner
-from rlrun.algos.report import Iteration, Report
+from rlrun.algos.results import Iteration, Results
 from rlrun.algos.setup import Setup, TrainingCollector
 from rlrun.config.algo import AlgoConfig
 from rlrun.config.optim import LambConfig, OptimConfig
+from rlrun.core.tensors import Tensors
 from rlrun.engine import Moment, Step
 from rlrun.errors import UsageError
 from rlrun.sim.contract import Env
-from rlrun.sim.task_attributes import Attributes, load_changes, save_changes
-from rlrun.tensors import Tensors
+from rlrun.variables.attributes import Attributes, load_changes, save_changes
 
 
 class Algorithm(nn.Module, ABC):
@@ -27,7 +27,10 @@ class Algorithm(nn.Module, ABC):
 
     Config: ClassVar[type[AlgoConfig]] = AlgoConfig
     # The beginnings of its state's keys in format 1, with those of today, or None if they are gone.
-    keys_of_format_1: ClassVar[dict[str, str | None]] = {"env.": "collector.env."}
+    keys_of_format_1: ClassVar[dict[str, str | None]] = {
+        "env.": "collector.env.",
+        "collector.frame.": "collector.obs.",
+    }
 
     # Attributes that each iteration fills anew, and that no checkpoint needs.
     scratch: ClassVar[tuple[str, ...]] = ()
@@ -39,7 +42,7 @@ class Algorithm(nn.Module, ABC):
         self.setup, self.settings, self.clock = setup, setup.settings, setup.clock
         self.policy = setup.policy
         self._conclusion = Step(self._conclude)
-        self._report: Report | None = None
+        self._results: Results | None = None
 
     @staticmethod
     def output_gain(optim: OptimConfig) -> float:
@@ -74,14 +77,14 @@ class Algorithm(nn.Module, ABC):
 
     @property
     def engine_steps(self) -> list[Step]:
-        return [step for step in self.all_steps if step.is_local or self.setup.team.size == 1]
+        return [step for step in self.all_steps if step.is_local or self.setup.ranks.size == 1]
 
     def finish_setup(self) -> None:
         if not hasattr(self, "collector"):
             raise UsageError(
                 f"{type(self).__name__} must set self.collector to a Population or to Rollouts."
             )
-        self._report = Report(self.collector.watchdog, self.setup.team)
+        self._results = Results(self.collector.watchdog, self.setup.ranks)
         own_parts = [name for name, value in vars(self).items() if _is_rlruns(value)]
         ignored = {*vars(nn.Module()), *own_parts, *self.scratch, "_attributes", "_lost"}
         self._attributes, self._lost = Attributes(self, ignored), list[str]()
@@ -100,7 +103,7 @@ class Algorithm(nn.Module, ABC):
 
     def iterate(self, iteration: int) -> Callable[[], Iteration]:
         """On a GPU this only queues the work. Calling the result waits for it."""
-        assert self._report
+        assert self._results
         device = self.env.batch.device
         started = Moment(device)
         self.clock.begin(iteration)
@@ -110,7 +113,7 @@ class Algorithm(nn.Module, ABC):
         collected = Moment(device)
         self.learn()
         self._conclusion()
-        return self._report.read(started, collected)
+        return self._results.read(started, collected)
 
     def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(state, prefix, keep_vars)
@@ -125,7 +128,7 @@ class Algorithm(nn.Module, ABC):
         return [part for part in self._modules.values() if isinstance(part, Learner)]
 
     def _conclude(self) -> None:
-        assert self._report
+        assert self._results
         scalars: Tensors = {}
         learned: Tensors = {}
         for learner in self._learners():
@@ -136,7 +139,7 @@ class Algorithm(nn.Module, ABC):
             if getattr(value, "shape", None) != ():
                 raise UsageError(f"In scalars(), {tag} must be a tensor that holds one number.")
         learned.setdefault("a weight", self.policy.weights)
-        self.clock.steps_done += self._report.write(self.collector.conclude(), scalars, learned)
+        self.clock.steps_done += self._results.write(self.collector.conclude(), scalars, learned)
 
 
 def _is_rlruns(value: object) -> bool:

@@ -36,11 +36,13 @@ class Population(Episodes):
         horizon: int | None = None,
         plays_unperturbed: bool = False,
     ) -> None:
-        policy, ranks = setup.policy, setup.team.size
-        if size % (ranks * twins):
-            raise UsageError(f"A population of {size} cannot be shared out among {ranks} ranks.")
-        share = size // ranks
-        per_env = 20 * ranks * policy.layout.size + policy.input_bytes + 8 * policy.activations
+        policy, world_size = setup.policy, setup.ranks.size
+        if size % (world_size * twins):
+            raise UsageError(
+                f"A population of {size} cannot be shared out among {world_size} ranks."
+            )
+        share = size // world_size
+        per_env = 20 * world_size * policy.layout.size + policy.input_bytes + 8 * policy.activations
         setup.reserve(share * episodes * per_env)
         # The envs go by run of twins, then episode, then twin, so that twins are neighbours.
         players = torch.arange(share).view(-1, 1, twins).expand(-1, episodes, -1).flatten()
@@ -61,7 +63,7 @@ class Population(Episodes):
 
     def scores(self, by_env: Tensor | None = None) -> Scores:
         """The returns of all ranks' candidates, or any other value that each env has."""
-        by_rank = self._setup.team.stacked(self.returns if by_env is None else by_env)
+        by_rank = self._setup.ranks.stacked(self.returns if by_env is None else by_env)
         means = by_rank[:, self._envs_by_player].mean(2)
         unperturbed = means[:, -1].mean() if means.shape[1] > self._share else None
         return Scores(means[:, : self._share].flatten(), unperturbed)
@@ -72,24 +74,24 @@ class Population(Episodes):
     def catch_up(self, steps_done: int, episode_cap: int) -> None:
         limit = self.env.spec.max_steps or episode_cap
         self._limit = min(limit, self._horizon or limit)
-        self.most_steps = self._limit * self.env.batch.size * self._setup.team.size
+        self.most_steps = self._limit * self.env.batch.size * self._setup.ranks.size
 
     def conclude(self) -> Tensor:
         if self._tally:
-            self._tally.commit(self._setup.team)
+            self._tally.commit(self._setup.ranks)
         steps = self.lengths.sum(dtype=torch.float64)
         episodes = torch.full_like(steps, self.env.batch.size)
         return torch.stack([steps, episodes, self.returns.sum(), steps])
 
     def _start(self) -> None:
         """The last player is the unperturbed policy."""
-        policy, team, candidates = self.policy, self._setup.team, self._candidates()
-        if candidates.shape != (self._share * team.size, policy.layout.size):
+        policy, ranks, candidates = self.policy, self._setup.ranks, self._candidates()
+        if candidates.shape != (self._share * ranks.size, policy.layout.size):
             raise UsageError(
-                f"The candidates must have the shape [{self._share * team.size}, "
+                f"The candidates must have the shape [{self._share * ranks.size}, "
                 f"{policy.layout.size}], but they have {list(candidates.shape)}."
             )
-        players = torch.cat([candidates.chunk(team.size)[team.rank], policy.weights[None]])
+        players = torch.cat([candidates.chunk(ranks.size)[ranks.rank], policy.weights[None]])
         for name, weight in policy.layout.views(players).items():
             self._own_weights[name].copy_(weight.index_select(0, self._players))
         super()._start()

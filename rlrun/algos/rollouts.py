@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from rlrun.algos.setup import Setup
+from rlrun.core.noise import Noise, Random
+from rlrun.core.observations import VECTOR, Observations
+from rlrun.core.tensors import Tensors, lasting_zeros, select_rows
 from rlrun.errors import UsageError
-from rlrun.frames import VECTOR, Frame
-from rlrun.noise import Noise, Random
 from rlrun.policy import Memory
 from rlrun.policy.normalizer import Normalizer, Tally
 from rlrun.rollout.collector import Collector
 from rlrun.sim.contract import Transition
-from rlrun.tensors import Tensors, lasting_zeros, select_rows
 
 _BYTES_BESIDE_INPUTS = 140  # for each sample's reward, flags, values and so on
 
@@ -38,14 +38,16 @@ class Rollouts(Collector):
         setup: Setup,
         num_envs: int,
         steps: int,
-        act: Callable[[Frame, Memory, Random], Decision],
+        act: Callable[[Observations, Memory, Random], Decision],
         after_step: Callable[[Transition, Memory], Tensors] = lambda *_: {},
-        fresh_memory: Callable[[Frame], Memory] | None = None,
+        fresh_memory: Callable[[Observations], Memory] | None = None,
     ) -> None:
-        policy, ranks = setup.policy, setup.team.size
-        if num_envs % ranks:
-            raise UsageError(f"algo.num_envs={num_envs} must be a multiple of the {ranks} ranks.")
-        size = num_envs // ranks
+        policy, world_size = setup.policy, setup.ranks.size
+        if num_envs % world_size:
+            raise UsageError(
+                f"algo.num_envs={num_envs} must be a multiple of the {world_size} ranks."
+            )
+        size = num_envs // world_size
         per_sample = 2 * policy.input_bytes + 16 * policy.head.outputs + _BYTES_BESIDE_INPUTS
         setup.reserve(2 * size * steps * per_sample)  # checking a compiled step takes a copy
         env = setup.make_env(size, autoreset=True)
@@ -72,21 +74,21 @@ class Rollouts(Collector):
         self.watchdog.check()
 
     def catch_up(self, steps_done: int, episode_cap: int) -> None:
-        self.watchdog.count_from(steps_done // (self.env.batch.size * self._setup.team.size))
+        self.watchdog.count_from(steps_done // (self.env.batch.size * self._setup.ranks.size))
 
     def conclude(self) -> Tensor:
         for tally in self._tallies.values():
-            tally.commit(self._setup.team)
+            tally.commit(self._setup.ranks)
         ended = (self.data["terminated"] | self.data["truncated"]).double()
         totals = [ended, ended * self._totals["return"], ended * self._totals["length"]]
         return torch.stack([ended.new_full((), ended.numel()), *(each.sum() for each in totals)])
 
-    def _act(self, frame: Frame, memory: Memory) -> tuple[Tensor, Memory]:
-        decision = self._decide(frame, memory, _ActionRandom(self._noise))
+    def _act(self, obs: Observations, memory: Memory) -> tuple[Tensor, Memory]:
+        decision = self._decide(obs, memory, _ActionRandom(self._noise))
         self._store(self.data, decision.stored | {"choice": decision.choice})
         for key, tally in self._tallies.items():
-            tally.add(frame[key])
-        return self.policy.head.command(decision.choice), decision.memory
+            tally.add(obs[key])
+        return self.policy.head.action(decision.choice), decision.memory
 
     def _after_step(self, transition: Transition) -> None:
         memory, done = self.memory.tensors, transition.done
@@ -96,7 +98,7 @@ class Rollouts(Collector):
         self._store(self._totals, totals)
         for total in totals.values():
             total.masked_fill_(done, 0)
-        self.memory.assign(select_rows(done, self._fresh_memory(transition.frame), memory))
+        self.memory.assign(select_rows(done, self._fresh_memory(transition.obs), memory))
 
     def _store(self, storage: Tensors, values: Mapping[str, Tensor]) -> None:
         for key, value in values.items():

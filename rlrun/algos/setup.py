@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from rlrun.config.optim import OptimConfig, ScheduleConfig
+from rlrun.core.noise import seeded_generator
+from rlrun.core.ranks import Ranks
+from rlrun.core.seeds import Stream
 from rlrun.engine import Step
-from rlrun.noise import seeded_generator
 from rlrun.policy import Policy
 from rlrun.rollout.watchdog import Watchdog
-from rlrun.seeds import Stream
 from rlrun.sim.contract import Env
-from rlrun.team import Team
 
 
 class MakeEnv(Protocol):
@@ -50,7 +50,7 @@ class Setup:
     schedule: ScheduleConfig
     policy: Policy  # with its initial weights
     clock: Clock
-    team: Team
+    ranks: Ranks
     make_env: MakeEnv
     # Takes the bytes that a part is about to need, and refuses the run if they do not fit.
     reserve: Callable[[float], None]

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from rlrun import formats
 from rlrun.cli.common import JsonOption, keeping_stdout_clean, print_json
+from rlrun.core import formats
 from rlrun.terminal.console import say, show_table
 
 if TYPE_CHECKING:
-    from rlrun.checkup.check import Checkup
+    from rlrun.tools.check.check import CheckResult
 
 _MOST_ROWS = 30
 
@@ -17,12 +17,12 @@ _MOST_ROWS = 30
 def check(context: typer.Context, as_json: JsonOption = False) -> None:
     """Test an environment with random actions. Takes the overrides that train does."""
     with keeping_stdout_clean():
-        from rlrun.launch.command import Command
+        from rlrun.launch.command_line import CommandLine
         from rlrun.launch.single import single_config
 
-        config = single_config(Command.parse(context.args))
+        config = single_config(CommandLine.parse(context.args))
 
-        from rlrun.checkup.check import check_env
+        from rlrun.tools.check.check import check_env
 
         result = check_env(config)
     spec = result.spec
@@ -38,7 +38,7 @@ def check(context: typer.Context, as_json: JsonOption = False) -> None:
         raise typer.Exit(1)
 
 
-def _show(result: "Checkup") -> None:
+def _show(result: "CheckResult") -> None:
     spec = result.spec
     say(f"Observations    {spec.observations}")
     say(f"Actions         {spec.actions}")

@@ -12,8 +12,8 @@ from typing import Annotated, Any
 
 import typer
 
+from rlrun.core.signals import handling_signals, stop_at_once
 from rlrun.errors import Stopped, UsageError
-from rlrun.signals import handling_signals, stop_at_once
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
 Overrides = Annotated[

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from rlrun import formats
 from rlrun.cli.common import (
     CheckpointOption,
     JsonOption,
@@ -15,6 +14,7 @@ from rlrun.cli.common import (
     print_json,
     writing,
 )
+from rlrun.core import formats
 from rlrun.terminal.console import say, warn
 
 
@@ -32,9 +32,9 @@ def evaluate(
     """Score a policy, under its training conditions or under the overrides."""
     settings = [*(overrides or []), *([f"eval.episodes={episodes}"] if episodes else [])]
     with keeping_stdout_clean():
-        from rlrun.sim.headless import choose_offscreen_renderer
-        from rlrun.trained import open_trained
-        from rlrun.video import check_video_path, film_to_file
+        from rlrun.rollout.video import check_video_path, film_to_file
+        from rlrun.sim.mujoco.headless import choose_offscreen_renderer
+        from rlrun.tools.trained import open_trained
 
         if video:
             check_video_path(video)

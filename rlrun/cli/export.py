@@ -13,8 +13,8 @@ from rlrun.cli.common import (
     print_json,
     writing,
 )
+from rlrun.core.imports import require
 from rlrun.errors import UsageError
-from rlrun.imports import require
 from rlrun.terminal.console import say, warn
 
 
@@ -32,8 +32,8 @@ def export(
     if path.suffix != ".onnx":
         raise UsageError(f"--out {path} must end in .onnx.")
     with keeping_stdout_clean():
-        from rlrun.export.writer import export_policy, vectors_path
-        from rlrun.trained import open_trained
+        from rlrun.tools.export.writer import export_policy, vectors_path
+        from rlrun.tools.trained import open_trained
 
         with open_trained(run, checkpoint, [], warn) as trained, writing(path):
             proof = export_policy(trained, path)

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlrun import formats
 from rlrun.cli.common import CheckpointOption, JsonOption, keeping_stdout_clean, print_json, writing
+from rlrun.core import formats
+from rlrun.core.display import Display
+from rlrun.core.imports import require
 from rlrun.errors import RlrunError, UsageError
-from rlrun.imports import require
-from rlrun.reporter import Reporter
 from rlrun.runs.files import write_atomically
 from rlrun.terminal.console import say, show_table, warn
 
 if TYPE_CHECKING:
     from rlrun.launch.jobs import Job
-    from rlrun.margin.result import Margin
     from rlrun.runs.folder import Run
+    from rlrun.tools.margin.result import Margin
 
 _FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -49,8 +49,8 @@ def margin(
         raise UsageError(f"--out {out} must end in one of {', '.join(_FIGURE_SUFFIXES)}.")
     with keeping_stdout_clean():
         from rlrun.launch.discovery import jobs_in
-        from rlrun.margin.result import FILE
         from rlrun.runs.checkpoints import NoCheckpoint
+        from rlrun.tools.margin.result import FILE
 
         if out:
             require("plot", "matplotlib")
@@ -100,11 +100,11 @@ class _Request:
             raise next(iter(skipped.values()))
         return margins, skipped
 
-    def _measure(self, run: "Run", display: Reporter) -> "Margin":
-        from rlrun.margin.measure import measure_margin
-        from rlrun.margin.result import FILE
+    def _measure(self, run: "Run", display: Display) -> "Margin":
         from rlrun.runs.checkpoints import NoCheckpoint
-        from rlrun.trained import open_trained
+        from rlrun.tools.margin.measure import measure_margin
+        from rlrun.tools.margin.result import FILE
+        from rlrun.tools.trained import open_trained
 
         if not run.exists():
             raise NoCheckpoint(f"{run} has not started, so it has no checkpoint yet.")
@@ -126,7 +126,7 @@ def _draw(margins: list["Margin"], path: Path) -> Path | None:
     except UsageError as error:
         warn(f"There is no figure. {error}")
         return None
-    from rlrun.margin.plot import draw_margins
+    from rlrun.tools.margin.plot import draw_margins
 
     with writing(path):
         write_atomically(path, draw_margins(margins, path.suffix))

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from rlrun.cli.common import JsonOption, keeping_stdout_clean, print_json, writing
+from rlrun.core.imports import require
 from rlrun.errors import UsageError
-from rlrun.imports import require
 from rlrun.terminal.console import say, show_table, warn
 
 
@@ -32,10 +32,10 @@ def report(
     if not math.isfinite(threshold or 0):
         raise UsageError(f"--threshold {threshold} must be a finite number.")
     with keeping_stdout_clean():
-        from rlrun.report.analysis import analyse
-        from rlrun.report.groups import by_environment, read_seeds
-        from rlrun.report.tables import text_columns, text_rows
-        from rlrun.report.writer import as_plain, files_folder, write_report
+        from rlrun.tools.report.analysis import analyse
+        from rlrun.tools.report.groups import by_environment, read_seeds
+        from rlrun.tools.report.tables import text_columns, text_rows
+        from rlrun.tools.report.writer import as_plain, files_folder, write_report
 
         environments = by_environment(read_seeds(folders, warn))
         sections = [analyse(name, groups, threshold) for name, groups in environments.items()]

@@ -10,7 +10,7 @@ from rlrun.cli.train import show_jobs, show_run
 from rlrun.terminal.console import warn
 
 if TYPE_CHECKING:
-    from rlrun.reporter import Reporter
+    from rlrun.core.display import Display
     from rlrun.runs.folder import Run
 
 
@@ -20,7 +20,7 @@ def resume(
 ) -> None:
     """Continue a run exactly, or every unfinished run of a sweep. steps=N extends them."""
     with stoppable():
-        from rlrun.config.compose import parse_overrides
+        from rlrun.config.overrides import parse_overrides
         from rlrun.launch.discovery import jobs_to_resume
         from rlrun.launch.preload import start_job_server
         from rlrun.runs.folder import Run
@@ -38,10 +38,10 @@ def resume(
         show_jobs(jobs, folder)
 
 
-def _resume_one(run: "Run", changes: dict[str, Any], display: "Reporter") -> "Run":
-    from rlrun.training import job
+def _resume_one(run: "Run", changes: dict[str, Any], display: "Display") -> "Run":
+    from rlrun.training import trainer
     from rlrun.training.resources import Resources
 
     resources = Resources.of_process()
-    with resources.team.connected():
-        return job.resume(run, changes, resources, display)
+    with resources.ranks.connected():
+        return trainer.resume(run, changes, resources, display)

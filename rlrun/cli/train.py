@@ -6,26 +6,26 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from rlrun import formats
 from rlrun.cli.common import quoted, stoppable, writing
+from rlrun.core import formats
 from rlrun.errors import Stopped, UsageError
 from rlrun.terminal.console import say, show_table
 
 if TYPE_CHECKING:
-    from rlrun.launch.command import Command
+    from rlrun.core.display import Display
+    from rlrun.launch.command_line import CommandLine
     from rlrun.launch.jobs import Job
     from rlrun.launch.sweep import Outcomes
-    from rlrun.reporter import Reporter
     from rlrun.runs.folder import Run
 
 
 def train(context: typer.Context) -> None:
     """Train a policy, or with -m a sweep of them."""
     with stoppable():
-        from rlrun.launch.command import Command
+        from rlrun.launch.command_line import CommandLine
         from rlrun.launch.single import run_single
 
-        command = Command.parse(context.args)
+        command = CommandLine.parse(context.args)
         if command.is_query:
             command.answer()
         elif command.is_sweep:
@@ -34,13 +34,13 @@ def train(context: typer.Context) -> None:
             show_run(lambda display: run_single(command, display))
 
 
-def show_run(work: Callable[["Reporter"], "Run"]) -> None:
+def show_run(work: Callable[["Display"], "Run"]) -> None:
     """Do one run under a progress display, and end with its score and what to try next."""
-    from rlrun.terminal.progress import is_leading_rank, open_display
+    from rlrun.terminal.progress import is_main_rank, open_display
 
     with open_display() as display:
         run = work(display)
-    if not is_leading_rank():
+    if not is_main_rank():
         return
     summary, folder = run.summary, quoted(run)
     say(
@@ -54,7 +54,7 @@ def show_run(work: Callable[["Reporter"], "Run"]) -> None:
     say(f"  rlrun export {folder}\n  tensorboard --logdir {folder}")
 
 
-def _sweep(command: "Command") -> None:
+def _sweep(command: "CommandLine") -> None:
     from rlrun.launch.grid import expand, sweep_folder
     from rlrun.launch.preload import start_job_server
 
@@ -71,7 +71,7 @@ def _sweep(command: "Command") -> None:
     show_jobs(jobs, folder, None if is_local else command)
 
 
-def show_jobs(jobs: Sequence["Job"], folder: Path, launcher: "Command | None" = None) -> None:
+def show_jobs(jobs: Sequence["Job"], folder: Path, launcher: "CommandLine | None" = None) -> None:
     """Run the jobs that have work left, and end with a table of them all."""
     from rlrun.launch.cluster import run_on_launcher
     from rlrun.launch.jobs import Manifest

@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlrun import formats
 from rlrun.cli.common import quoted, stoppable
+from rlrun.core import formats
+from rlrun.core.imports import require
 from rlrun.errors import RunError, Stopped
-from rlrun.imports import require
 from rlrun.terminal.console import say, show_table
 
 if TYPE_CHECKING:
-    from rlrun.tune.search import Search
-    from rlrun.tune.winner import Finalist
+    from rlrun.tools.tune.search import Search
+    from rlrun.tools.tune.winner import Finalist
 
 
 def tune(
@@ -31,18 +31,18 @@ def tune(
     """
     require("tune", "optuna")
     with stoppable():
-        from rlrun.launch.command import Command
+        from rlrun.launch.command_line import CommandLine
         from rlrun.launch.preload import start_job_server
 
         goal = [] if time_to is None else [f"stop_at_return={time_to}"]
-        command = Command.parse([*context.args, *goal])
+        command = CommandLine.parse([*context.args, *goal])
         if command.is_query:
             command.answer()
             return
         start_job_server()
 
-        from rlrun.tune.objective import Objective
-        from rlrun.tune.setup import open_search
+        from rlrun.tools.tune.objective import Objective
+        from rlrun.tools.tune.setup import open_search
 
         with open_search(command, Objective(time_to)) as search:
             say(f"Searching {', '.join(search.space.distributions)} in {search.folder}")
@@ -57,7 +57,7 @@ def tune(
 def _search(search: "Search", trials: int, finalists: int, seeds: int) -> list["Finalist"]:
     from rlrun.launch.sweep import run_locally
     from rlrun.terminal.progress import open_sweep_display
-    from rlrun.tune.winner import choose_finalists, ranked
+    from rlrun.tools.tune.winner import choose_finalists, ranked
 
     with open_sweep_display(search.trials_left(trials)) as display:
         search.run(trials, display)
@@ -70,8 +70,8 @@ def _search(search: "Search", trials: int, finalists: int, seeds: int) -> list["
 
 
 def _show(search: "Search", finalists: list["Finalist"]) -> None:
-    from rlrun.tune.objective import MISSED
-    from rlrun.tune.winner import WINNER, write_winner
+    from rlrun.tools.tune.objective import MISSED
+    from rlrun.tools.tune.winner import WINNER, write_winner
 
     if not finalists:
         raise RunError("No trial finished, so there is no winner. The lines above give the causes.")

@@ -3,25 +3,20 @@
 import contextlib
 import difflib
 import functools
-import os
 import re
 import secrets
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-import yaml
 from hydra import version
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import setup_globals
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import MissingConfigException
 from hydra.plugins.config_source import ConfigSource
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
-from omegaconf.errors import OmegaConfBaseException
 
 from rlrun.config.algo import AlgoConfig
 from rlrun.config.catalogue import PACKAGED, choices_in, packaged_names
@@ -29,17 +24,15 @@ from rlrun.config.hydra_internals import ConfigLoader, create_config_search_path
 from rlrun.config.inheritance import Inherited, inherited_by
 from rlrun.config.keys import spell, with_values
 from rlrun.config.messages import explain_group_value, explain_unknown_key, is_open_key
+from rlrun.config.overrides import parse_overrides, refusing_bad_input
 from rlrun.config.parse import changed, parse_config
 from rlrun.config.recipes import applicable_values, chosen_options
 from rlrun.config.schema import GROUP_TAGS, Config, group_options
 from rlrun.config.user_files import UserFiles, user_folder_source
+from rlrun.core.imports import require
 from rlrun.errors import UsageError
-from rlrun.imports import require
 
 PRIMARY = "train"
-
-# Hydra cannot sweep its own keys, so a comma in one of these is a part of the path.
-_FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir")
 
 
 class Composer(ConfigLoader):
@@ -184,23 +177,6 @@ class Composer(ConfigLoader):
         return explain_unknown_key(key, values)
 
 
-@contextlib.contextmanager
-def refusing_bad_input() -> Iterator[None]:
-    """Report what Hydra and OmegaConf cannot read as the user's mistake."""
-    try:
-        yield
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-        override = getattr(error, "override", None)
-        if override:
-            message = (
-                f"Cannot read {override!r}. Write key=value, and put a value with spaces or "
-                """punctuation in quotes that reach rlrun: "key='a value'"."""
-            )
-        else:
-            message = str(error).strip() or str(error.__cause__)
-        raise UsageError(message) from error
-
-
 def task_config(config: DictConfig) -> DictConfig:
     """A composed config without Hydra's own part."""
     if "hydra" not in config:
@@ -222,35 +198,6 @@ def compose_values(overrides: Sequence[str]) -> dict[str, Any]:
 
 def compose(overrides: Sequence[str]) -> Config:
     return parse_config(compose_values(overrides))
-
-
-def with_quotes(overrides: Sequence[str]) -> list[str]:
-    """Quote each plain value, such as a path, that Hydra would stumble over or misread."""
-    return [_with_quotes(override) for override in overrides]
-
-
-def quoted_value(value: object) -> str:
-    return QuotedString(str(value), Quote.single).with_quotes()
-
-
-def _with_quotes(override: str) -> str:
-    key, _, value = override.partition("=")
-    is_path = key.lstrip("+") in _FOLDER_KEYS or (key == "init_from" and os.path.lexists(value))
-    is_escaped = value.startswith(("'", '"')) or "\\" in value
-    # It has an accent or a =, and none of the punctuation of a list, a sweep or a quote.
-    is_odd_text = re.fullmatch(r"""(?=.*[^ -<>-~])[^][(){},'"$\\]+""", value)
-    needs_quotes = is_odd_text or (value and is_path and not is_escaped)
-    return f"{key}={quoted_value(value)}" if needs_quotes else override
-
-
-def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
-    """Plain `key=value` overrides, for changing the config of an existing run."""
-    with refusing_bad_input():
-        parsed = OverridesParser.create().parse_overrides(with_quotes(overrides))
-    for override in parsed:
-        if override.is_sweep_override() or override.is_delete():
-            raise UsageError(f"{override.input_line} must set one value, as in key=value.")
-    return {override.key_or_group: override.value() for override in parsed}
 
 
 def with_overrides(config: Config, overrides: Sequence[str]) -> Config:

@@ -37,7 +37,7 @@ class ObsLinkConfig(LinkConfig):
 class ActionLinkConfig(LinkConfig):
     initial: Real | tuple[Real, ...] | None = setting(
         None,
-        "What actuators get until an episode's first command arrives: one value, or one each. "
+        "What actuators get until an episode's first action arrives: one value, or one each. "
         "null: zero clipped to the bounds, or the first discrete action.",
     )
 

@@ -10,8 +10,8 @@ from rlrun.config.combinations import check_algorithm, check_combinations
 from rlrun.config.keys import with_values
 from rlrun.config.messages import explain_errors
 from rlrun.config.schema import Config
+from rlrun.core.imports import import_object
 from rlrun.errors import UsageError
-from rlrun.imports import import_object
 
 
 def parse_config(values: Mapping[str, Any]) -> Config:

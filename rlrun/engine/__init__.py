@@ -8,7 +8,7 @@ from rlrun.engine.backends import BACKENDS, Backend, compile_steps
 from rlrun.engine.cache import compiler_identity
 from rlrun.engine.checking import FastSteps
 from rlrun.engine.cost import Cost, measure, measure_step
-from rlrun.engine.cpu import configure_cpu
+from rlrun.engine.cpu.settings import configure_cpu
 from rlrun.engine.cuda import configure_cuda, is_out_of_gpu_memory
 from rlrun.engine.failures import CompileError, NotRecordable, NotRepeatable
 from rlrun.engine.precision import Precision, exact_arithmetic

@@ -8,7 +8,7 @@ import torch
 
 from rlrun.engine.agreement import undoing
 from rlrun.engine.checking import Built, FastSteps, Recorded
-from rlrun.engine.compiled import native_steps
+from rlrun.engine.cpu.backend import native_steps
 from rlrun.engine.cuda import Capturer, GraphRunner, is_out_of_gpu_memory
 from rlrun.engine.failures import CompileError
 from rlrun.engine.fused import Call, fuse_steps

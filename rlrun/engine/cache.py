@@ -27,7 +27,7 @@ def cache_folder() -> Path:
 
 def cache_key(*parts: object) -> str:
     """A digest of `parts`, and of all else that built code depends on."""
-    sources = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
+    sources = [file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py"))]
     torch_build = (str(torch.__version__), torch.version.git_version)
     everything = (parts, torch_build, compiler_identity(), sources)
     return hashlib.sha256(repr(everything).encode()).hexdigest()[:_KEY_LENGTH]

@@ -5,22 +5,22 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rlrun.commands import CommandLayout
 from rlrun.config.keys import spell
 from rlrun.config.latency import ActionLinkConfig
+from rlrun.core.actions import ActionLayout
+from rlrun.core.noise import Noise
+from rlrun.core.observations import Observations
+from rlrun.core.spaces import Space
+from rlrun.core.tensors import Buffers, Tensors
 from rlrun.errors import UsageError
-from rlrun.frames import Frame
 from rlrun.latency.link import Link
-from rlrun.noise import Noise
 from rlrun.sim.contract import Env, Transition, Wrapper
-from rlrun.spaces import Space
-from rlrun.tensors import Buffers, Tensors
 
 KEY = "latency.action"
 
 
 def initial_action(space: Space, given: float | Sequence[float] | None) -> list[list[float]]:
-    """For each leaf, the values that its actuators get until the first command arrives."""
+    """For each leaf, the values that its actuators get until the first action arrives."""
     total = sum(leaf.size for leaf in space.leaves)
     values = list(given) if isinstance(given, Sequence) else [given] * total
     if len(values) != total:
@@ -45,22 +45,22 @@ def initial_action(space: Space, given: float | Sequence[float] | None) -> list[
 
 
 class ActuatedEnv(Wrapper):
-    """Passes each command on when it arrives. Env i follows `variants[i % len(variants)]`."""
+    """Passes each action on when it arrives. Env i follows `variants[i % len(variants)]`."""
 
     def __init__(self, inner: Env, variants: Sequence[ActionLinkConfig]) -> None:
         super().__init__(inner)
-        commands, size = CommandLayout(self.spec.actions), self.batch.size
-        self._initial = commands.encode(initial_action(self.spec.actions, variants[0].initial))
-        smooth = torch.tensor([leaf.kind == "real" for leaf in commands.columns])
+        action_layout, size = ActionLayout(self.spec.actions), self.batch.size
+        self._initial = action_layout.encode(initial_action(self.spec.actions, variants[0].initial))
+        smooth = torch.tensor([leaf.kind == "real" for leaf in action_layout.columns])
         self._link = Link(KEY, variants, self.spec.dt, size, smooth)
         self.state = Buffers(self._started(Noise(size, 1, self.batch.device)))
 
-    def reset(self, noise: Noise) -> Frame:
+    def reset(self, noise: Noise) -> Observations:
         self.state.assign(self._started(noise))
         return self.inner.reset(noise)
 
-    def send(self, command: Tensor, noise: Noise) -> None:
-        state = self._link.advanced(self.state.tensors, command, noise)
+    def send(self, action: Tensor, noise: Noise) -> None:
+        state = self._link.advanced(self.state.tensors, action, noise)
         self.inner.send(self._link.output(state), noise)
         self.state.assign(state)
 

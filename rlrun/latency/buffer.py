@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from rlrun.core.tensors import per_row
 from rlrun.latency import delay
-from rlrun.tensors import per_row
 
 
 class DelayBuffer:

@@ -6,7 +6,7 @@ A history is [envs, depth, ...], with the newest frame first.
 import torch
 from torch import Tensor
 
-from rlrun.tensors import per_row
+from rlrun.core.tensors import per_row
 
 
 def filled(frame: Tensor, depth: int) -> Tensor:

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from gymnasium.utils import RecordConstructorArgs
 
+from rlrun.core.seeds import derive_seed
+from rlrun.core.spaces import Space
 from rlrun.latency.actions import initial_action
 from rlrun.latency.buffer import DelayBuffer
-from rlrun.seeds import derive_seed
-from rlrun.spaces import Space
 
 
 class _Delay(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):

@@ -3,7 +3,7 @@
 import math
 
 from rlrun.config.latency import LatencyConfig, LinkConfig
-from rlrun.frames import FrameLayout
+from rlrun.core.observations import ObservationLayout
 from rlrun.latency.actions import KEY
 from rlrun.latency.link import link_steps
 from rlrun.latency.sensors import sensors_of
@@ -29,7 +29,7 @@ def longest_lag(config: LatencyConfig, spec: Spec) -> int:
 
 
 def _loop_delay(config: LatencyConfig, spec: Spec) -> tuple[int, bool]:
-    sensors = sensors_of(config, FrameLayout(spec.observations))
+    sensors = sensors_of(config, ObservationLayout(spec.observations))
     sensing = [_reach(sensor.key, sensor.link, spec.dt) for sensor in sensors]
     action_reach, action_varies = _reach(KEY, config.action, spec.dt)
     varies = action_varies or any(varies for _, varies in sensing)

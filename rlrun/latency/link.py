@@ -7,9 +7,9 @@ from torch import Tensor
 
 from rlrun.config.latency import LinkConfig
 from rlrun.config.span import Steps, in_steps
+from rlrun.core.noise import Noise
+from rlrun.core.tensors import Tensors, per_row, select_rows
 from rlrun.latency import delay
-from rlrun.noise import Noise
-from rlrun.tensors import Tensors, per_row, select_rows
 
 _SCHEDULE = ("lag", "turns", "phase")
 
@@ -56,7 +56,7 @@ class Link:
     def started(self, frame: Tensor, noise: Noise, is_first_turn: bool) -> Tensors:
         """The state at an episode's start, with `frame` throughout the history.
 
-        A sensor's first frame is also its first turn. An actuator's comes with its first command.
+        A sensor's first frame is also its first turn. An actuator's comes with its first action.
         """
         turns = torch.full_like(self._low, is_first_turn, dtype=torch.long)
         state = {"history": delay.filled(frame, self._depth)}

@@ -7,18 +7,18 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.config.latency import LatencyConfig
-from rlrun.frames import CRITIC, VECTOR, Frame, FrameLayout
+from rlrun.core.noise import Noise
+from rlrun.core.observations import CRITIC, VECTOR, ObservationLayout, Observations
+from rlrun.core.tensors import Buffers, Tensors, join_columns, select_rows
 from rlrun.latency.link import Link, is_perfect
 from rlrun.latency.sensors import Sensor, sensors_of
-from rlrun.noise import Noise
 from rlrun.sim.contract import Env, Spec, Transition, Wrapper
-from rlrun.tensors import Buffers, Tensors, join_columns, select_rows
 
 
 def affects_observations(config: LatencyConfig, spec: Spec) -> bool:
     return any(
         sensor.link.noise or not is_perfect(sensor.key, sensor.link, spec.dt)
-        for sensor in sensors_of(config, FrameLayout(spec.observations))
+        for sensor in sensors_of(config, ObservationLayout(spec.observations))
     )
 
 
@@ -33,20 +33,22 @@ class SensedEnv(Wrapper):
         self, inner: Env, variants: Sequence[LatencyConfig], extra_noise: Tensor | None = None
     ) -> None:
         super().__init__(inner)
-        frames, size = FrameLayout(inner.spec.observations), inner.batch.size
+        obs_layout, size = ObservationLayout(inner.spec.observations), inner.batch.size
         self.spec = dataclasses.replace(
-            inner.spec, critic_width=inner.spec.critic_width or frames.width
+            inner.spec, critic_width=inner.spec.critic_width or obs_layout.width
         )
-        by_variant = [sensors_of(variant, frames) for variant in variants]
+        by_variant = [sensors_of(variant, obs_layout) for variant in variants]
         self._sensors = by_variant[0]
         self._columns = [torch.tensor(sensor.columns, dtype=torch.long) for sensor in self._sensors]
         self._is_divided = sum(sensor.part == VECTOR for sensor in self._sensors) > 1
         self._original_order = torch.cat(self._columns).argsort()
-        is_real = torch.tensor(frames.columns_of("real"), dtype=torch.bool)
+        is_real = torch.tensor(obs_layout.columns_of("real"), dtype=torch.bool)
 
         self._noise_std = None
         if extra_noise is not None or any(s.link.noise for each in by_variant for s in each):
-            std = torch.tensor([_noise_by_column(sensors, frames.width) for sensors in by_variant])
+            std = torch.tensor(
+                [_noise_by_column(sensors, obs_layout.width) for sensors in by_variant]
+            )
             std = std if extra_noise is None else std.hypot(extra_noise.to(std))
             self._noise_std = (std * is_real)[torch.arange(size) % len(variants)]
 
@@ -56,13 +58,13 @@ class SensedEnv(Wrapper):
             self._links.append(
                 Link(same[0].key, [s.link for s in same], self.spec.dt, size, smooth)
             )
-        blank = frames.blank(size)
+        blank = obs_layout.blank(size)
         self._states = [
             Buffers(state) for state in self._started(blank, Noise(size, 1, self.batch.device))
         ]
         self.links = nn.ModuleList(self._states)
 
-    def reset(self, noise: Noise) -> Frame:
+    def reset(self, noise: Noise) -> Observations:
         true = self.inner.reset(noise)
         states = self._started(true, noise)
         self._assign(states)
@@ -70,28 +72,28 @@ class SensedEnv(Wrapper):
 
     def receive(self, noise: Noise) -> Transition:
         step = self.inner.receive(noise)
-        parts = self._measured(step.final_frame, noise, "noise")
+        parts = self._measured(step.final_obs, noise, "noise")
         states = [
             link.advanced(state.tensors, part, noise)
             for link, state, part in zip(self._links, self._states, parts, strict=True)
         ]
-        frame = final_frame = self._reported(states, step.final_frame)
+        obs = final_obs = self._reported(states, step.final_obs)
         if self.batch.autoreset:
-            done, started = step.done, self._started(step.frame, noise)
-            frame = select_rows(done, self._reported(started, step.frame), final_frame)
+            done, started = step.done, self._started(step.obs, noise)
+            obs = select_rows(done, self._reported(started, step.obs), final_obs)
             states = [
                 link.restarted(state, first, done)
                 for link, state, first in zip(self._links, states, started, strict=True)
             ]
         self._assign(states)
-        return step._replace(frame=frame, final_frame=final_frame)
+        return step._replace(obs=obs, final_obs=final_obs)
 
-    def _started(self, true: Frame, noise: Noise) -> list[Tensors]:
+    def _started(self, true: Observations, noise: Noise) -> list[Tensors]:
         parts = zip(self._links, self._measured(true, noise, "first noise"), strict=True)
         return [link.started(part, noise, is_first_turn=True) for link, part in parts]
 
-    def _measured(self, true: Frame, noise: Noise, purpose: str) -> list[Tensor]:
-        """Each sensor's share of the frame, with its noise."""
+    def _measured(self, true: Observations, noise: Noise, purpose: str) -> list[Tensor]:
+        """Each sensor's share of the observation, with its noise."""
         if self._noise_std is not None:
             draws = noise.normal(f"latency/{purpose}", self._noise_std.shape[1])
             true = true | {VECTOR: true[VECTOR] + self._noise_std * draws}
@@ -102,21 +104,21 @@ class SensedEnv(Wrapper):
             for sensor, columns in zip(self._sensors, self._columns, strict=True)
         ]
 
-    def _reported(self, states: list[Tensors], true: Frame) -> Frame:
-        frame, vector = {}, []
+    def _reported(self, states: list[Tensors], true: Observations) -> Observations:
+        obs, vector = {}, []
         for sensor, link, state in zip(self._sensors, self._links, states, strict=True):
             if sensor.part == VECTOR:
                 vector.append(link.output(state))
             else:
-                frame[sensor.part] = link.output(state)
+                obs[sensor.part] = link.output(state)
         if vector:
             joined = join_columns(vector)
-            frame[VECTOR] = (
+            obs[VECTOR] = (
                 joined.index_select(1, self._original_order) if self._is_divided else joined
             )
         if self.spec.critic_width:
-            frame[CRITIC] = true[CRITIC] if CRITIC in true else true[VECTOR]
-        return frame
+            obs[CRITIC] = true[CRITIC] if CRITIC in true else true[VECTOR]
+        return obs
 
     def _assign(self, states: list[Tensors]) -> None:
         for buffers, state in zip(self._states, states, strict=True):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from rlrun.config.latency import LatencyConfig, ObsLinkConfig, SensorConfig
 from rlrun.config.span import Span
+from rlrun.core.observations import VECTOR, ObservationLayout
+from rlrun.core.spaces import Leaf
 from rlrun.errors import UsageError
-from rlrun.frames import VECTOR, FrameLayout
-from rlrun.spaces import Leaf
 
 SHARED = "latency.obs"
 
@@ -17,15 +17,15 @@ SHARED = "latency.obs"
 class Sensor:
     key: str  # in the config
     link: ObsLinkConfig
-    part: str  # of the frame
-    columns: tuple[int, ...] = ()  # of the frame's vector
+    part: str  # the key in `Observations`
+    columns: tuple[int, ...] = ()  # of the observation's vector
 
 
-def sensors_of(config: LatencyConfig, frames: FrameLayout) -> list[Sensor]:
+def sensors_of(config: LatencyConfig, obs_layout: ObservationLayout) -> list[Sensor]:
     """The named sensors, and `latency.obs` for all the rest."""
     # A place is a column of the vector, or the key of an image.
-    leaves: dict[int | str, Leaf] = dict(enumerate(frames.columns))
-    leaves.update(frames.images.items())
+    leaves: dict[int | str, Leaf] = dict(enumerate(obs_layout.columns))
+    leaves.update(obs_layout.images.items())
     owners = dict.fromkeys(leaves, SHARED)
     links = {SHARED: config.obs}
     for name, sensor in config.sensors.items():

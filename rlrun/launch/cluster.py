@@ -10,11 +10,11 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, open_dict
 
-from rlrun.config.compose import quoted_value
 from rlrun.config.hydra_internals import Callbacks
+from rlrun.config.overrides import quoted_value
 from rlrun.config.parse import parse_config
 from rlrun.errors import Stopped, describe
-from rlrun.launch.command import Command
+from rlrun.launch.command_line import CommandLine
 from rlrun.launch.jobs import Job
 from rlrun.launch.restarts import STUCK, checkpoint_stamp, is_stuck
 from rlrun.launch.sweep import Outcomes
@@ -40,7 +40,7 @@ def launched_job(_: DictConfig) -> Outcome:
         return Outcome("interrupted", STUCK)
     write_json(folder / _ORDER, order | {"starts": [*order["starts"], checkpoint_stamp(job.run)]})
     try:
-        return work(job, gpu=0, reporter=PlainDisplay(prefix=f"{folder.name}: "))
+        return work(job, gpu=0, display=PlainDisplay(prefix=f"{folder.name}: "))
     except Stopped as stop:
         if "ray" in hydra.launcher:
             # Ray retries the job of a worker that exits, but takes an interrupt for a cancellation.
@@ -49,7 +49,7 @@ def launched_job(_: DictConfig) -> Outcome:
 
 
 def run_on_launcher(
-    command: Command, folder: Path, jobs: Sequence[Job], outcomes: Outcomes
+    command: CommandLine, folder: Path, jobs: Sequence[Job], outcomes: Outcomes
 ) -> None:
     composed = command.composed
     composed.hydra.sweep.dir = str(folder.absolute())

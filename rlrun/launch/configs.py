@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
-from rlrun.config.compose import refusing_bad_input, task_config, task_values
+from rlrun.config.compose import task_config, task_values
+from rlrun.config.overrides import refusing_bad_input
 from rlrun.config.parse import parse_config
 from rlrun.config.recipes import sets_a_lag
 from rlrun.config.schema import Config
 from rlrun.errors import UsageError
-from rlrun.launch.command import Command
+from rlrun.launch.command_line import CommandLine
 
 
 class _Setting(NamedTuple):
@@ -25,7 +26,7 @@ class _Setting(NamedTuple):
 class Configs:
     """Composing is slow, so jobs that differ only in plain values share one composition."""
 
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: CommandLine) -> None:
         self._command = command
         self._parser = OverridesParser.create()
         self._setting = functools.cache(self._parse)

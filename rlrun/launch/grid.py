@@ -8,12 +8,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf, open_dict
 
-from rlrun.config.compose import refusing_bad_input, with_quotes
 from rlrun.config.hydra_internals import BasicSweeper
 from rlrun.config.keys import is_under
+from rlrun.config.overrides import refusing_bad_input, with_quotes
 from rlrun.config.schema import NEUTRAL_KEYS, Config
 from rlrun.errors import UsageError
-from rlrun.launch.command import Command
+from rlrun.launch.command_line import CommandLine
 from rlrun.launch.configs import Configs
 from rlrun.launch.jobs import Job, Manifest, folder_name, identity
 from rlrun.runs.folder import Run
@@ -24,7 +24,7 @@ MAX_JOBS = 10_000
 _HYDRA_DEFAULT_SUBDIRS = ("${hydra.job.override_dirname}", "${hydra.job.num}")
 
 
-def sweep_folder(command: Command) -> Path:
+def sweep_folder(command: CommandLine) -> Path:
     if any(override.startswith("hydra.run.dir=") for override in command.overrides):
         raise UsageError("hydra.run.dir has no effect on a sweep or a search. Use hydra.sweep.dir.")
     with refusing_bad_input():
@@ -34,7 +34,7 @@ def sweep_folder(command: Command) -> Path:
     return folder
 
 
-def task_overrides(command: Command) -> list[Override]:
+def task_overrides(command: CommandLine) -> list[Override]:
     """The overrides for the jobs: those in `hydra.sweeper.params`, then the command line's."""
     hydra = command.composed.hydra
     listed = hydra.sweeper.get("params") or {}
@@ -44,7 +44,7 @@ def task_overrides(command: Command) -> list[Override]:
         return OverridesParser.create(command.composer).parse_overrides([*params, *given])  # type: ignore[misc]
 
 
-def expand(command: Command, folder: Path) -> list[Job]:
+def expand(command: CommandLine, folder: Path) -> list[Job]:
     """A job keeps the folder that an earlier sweep gave its config, however the grid has grown."""
     overrides = task_overrides(command)
     swept = {item.get_key_element() for item in overrides if item.is_sweep_override()}
@@ -108,7 +108,7 @@ def _name(settings: Sequence[str], swept: set[str], config: Config) -> str:
     return folder_name([*(item.lstrip("+") for item in differing), f"seed={config.seed}"])
 
 
-def _custom_name(command: Command, settings: list[str], number: int) -> str | None:
+def _custom_name(command: CommandLine, settings: list[str], number: int) -> str | None:
     """The name that the user's own `hydra.sweep.subdir` gives, if they set one."""
     pattern = OmegaConf.to_container(command.composed.hydra.sweep)["subdir"]  # type: ignore[index, call-overload]
     is_typed = any(item.startswith("hydra.sweep.subdir=") for item in command.overrides)

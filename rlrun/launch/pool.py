@@ -13,13 +13,13 @@ from typing import Any
 
 import torch
 
+from rlrun.core.display import Display, Status
+from rlrun.core.machine import usable_cores
+from rlrun.core.signals import handling_signals
 from rlrun.errors import Stopped
 from rlrun.launch.jobs import Job
 from rlrun.launch.restarts import STUCK, checkpoint_stamp, is_stuck
 from rlrun.launch.worker import Outcome, share_of_machine, work
-from rlrun.machine import usable_cores
-from rlrun.reporter import Reporter, Status
-from rlrun.signals import handling_signals
 
 Event = Status | str | Outcome  # a string is a note
 
@@ -150,7 +150,7 @@ def _outcome_of_exit(status: int) -> Outcome:
     return Outcome("failed" if -status in _CRASHES else "interrupted", cause)
 
 
-class _Sender(Reporter):
+class _Sender(Display):
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._last_time = 0.0

@@ -7,17 +7,18 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.utils import run_job
 from hydra.types import HydraContext, RunMode
 
-from rlrun.config.compose import refusing_bad_input, task_values
+from rlrun.config.compose import task_values
 from rlrun.config.hydra_internals import Callbacks, read_rerun_config
+from rlrun.config.overrides import refusing_bad_input
 from rlrun.config.parse import parse_config
 from rlrun.config.schema import Config
+from rlrun.core.display import Display
 from rlrun.errors import UsageError
-from rlrun.launch.command import Command
-from rlrun.reporter import Reporter
+from rlrun.launch.command_line import CommandLine
 from rlrun.runs.folder import Run
 
 
-def single_config(command: Command) -> Config:
+def single_config(command: CommandLine) -> Config:
     """The config of a command that must not be a sweep."""
     composed = command.composed  # which explains any override that cannot be read
     for override in OverridesParser.create().parse_overrides(command.overrides):
@@ -30,42 +31,42 @@ def single_config(command: Command) -> Config:
     return parse_config(task_values(composed))
 
 
-def run_single(command: Command, reporter: Reporter) -> Run:
+def run_single(command: CommandLine, display: Display) -> Run:
     if command.flags.experimental_rerun:
-        return _rerun(command, reporter)
+        return _rerun(command, display)
     composed = command.composed
     config = single_config(command)
     with refusing_bad_input():
         folder = Path(str(composed.hydra.run.dir)).expanduser()
     if not command.uses_job_hooks:
-        return _train(config, folder, reporter)
+        return _train(config, folder, display)
     absolute, callbacks = folder.absolute(), Callbacks(composed)
     composed.hydra.mode = RunMode.RUN
     callbacks.on_run_start(config=composed, config_name=command.config_name)
     context = HydraContext(config_loader=command.composer, callbacks=callbacks)
     result = run_job(
-        lambda _: _train(config, absolute, reporter), composed, "hydra.run.dir", None, context
+        lambda _: _train(config, absolute, display), composed, "hydra.run.dir", None, context
     )
     callbacks.on_run_end(config=composed, config_name=command.config_name, job_return=result)
     run: Run = result.return_value
     return run
 
 
-def _rerun(command: Command, reporter: Reporter) -> Run:
+def _rerun(command: CommandLine, display: Display) -> Run:
     """Hydra's --experimental-rerun, from the file that its PickleJobInfoCallback saved."""
     try:
         saved = read_rerun_config(command.flags.experimental_rerun, command.overrides)
     except ValueError as error:
         raise UsageError(str(error)) from None
     folder = Path(HydraConfig.get().runtime.output_dir)
-    return _train(parse_config(task_values(saved)), folder, reporter)
+    return _train(parse_config(task_values(saved)), folder, display)
 
 
-def _train(config: Config, folder: Path, reporter: Reporter) -> Run:
+def _train(config: Config, folder: Path, display: Display) -> Run:
     # Imported late, so that a wrong config is refused without the wait for torch.
-    from rlrun.training.job import train
     from rlrun.training.resources import Resources
+    from rlrun.training.trainer import train
 
     resources = Resources.of_process()
-    with resources.team.connected():
-        return train(config, folder, resources, reporter)
+    with resources.ranks.connected():
+        return train(config, folder, resources, display)

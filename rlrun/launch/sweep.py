@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
+from rlrun.core.display import Status, SweepDisplay
 from rlrun.errors import UsageError
 from rlrun.launch.grid import edges_first
 from rlrun.launch.jobs import Job, identity
 from rlrun.launch.pool import Pool
 from rlrun.launch.worker import Outcome, share_of_machine
-from rlrun.reporter import Status, SweepReporter
 from rlrun.terminal.progress import with_progress
 from rlrun.training.continuation import require_same_request
 from rlrun.training.plan import check_can_run
@@ -36,7 +36,7 @@ def check_jobs(jobs: Sequence[Job], against_machine: bool = True) -> None:
             raise UsageError(f"In the job {job.folder.name}: {error}") from None
 
 
-def run_locally(jobs: Sequence[Job], reporter: SweepReporter, outcomes: Outcomes) -> None:
+def run_locally(jobs: Sequence[Job], display: SweepDisplay, outcomes: Outcomes) -> None:
     """Fills `outcomes` as jobs end, so that they can be shown even after `Stopped`."""
     waiting = deque(jobs)
     with Pool() as pool:
@@ -46,8 +46,8 @@ def run_locally(jobs: Sequence[Job], reporter: SweepReporter, outcomes: Outcomes
             for job, event in pool.events():
                 if isinstance(event, Outcome):
                     outcomes[job.folder] = event
-                    reporter.ended(job.folder, event.status, event.problem)
+                    display.ended(job.folder, event.status, event.problem)
                 elif isinstance(event, Status):
-                    reporter.status(job.folder, event)
+                    display.status(job.folder, event)
                 else:
-                    reporter.note(f"{job.folder.name}: {event}")
+                    display.note(f"{job.folder.name}: {event}")

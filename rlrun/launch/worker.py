@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from rlrun.config.schema import Config
 from rlrun.config.section import AUTO
+from rlrun.core.display import Display
 from rlrun.errors import RlrunError, describe
 from rlrun.launch.jobs import Job
-from rlrun.reporter import Reporter
-from rlrun.training import job as training
+from rlrun.training import trainer
 from rlrun.training.resources import Resources
 
 
@@ -24,14 +24,14 @@ def share_of_machine(config: Config, gpu: int = 0) -> Resources:
     return Resources(cores=max([1, *counts]), gpu=gpu)
 
 
-def work(job: Job, gpu: int, reporter: Reporter) -> Outcome:
+def work(job: Job, gpu: int, display: Display) -> Outcome:
     """A failure is an outcome, so that it does not stop the other jobs."""
     try:
         if job.config is None:
-            training.resume(job.run, job.changes, share_of_machine(job.run.config, gpu), reporter)
+            trainer.resume(job.run, job.changes, share_of_machine(job.run.config, gpu), display)
         else:
             resources = share_of_machine(job.config, gpu)
-            training.train(job.config, job.folder, resources, reporter, job.changes)
+            trainer.train(job.config, job.folder, resources, display, job.changes)
     except Exception as error:
         if not isinstance(error, RlrunError):
             traceback.print_exc()

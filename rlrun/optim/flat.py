@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.config.optim import LambConfig, OptimConfig, SgdConfig
+from rlrun.core.tensors import Buffers
 from rlrun.optim.rules import AdamState, adam_direction, descend
-from rlrun.tensors import Buffers
 
 
 class FlatOptimizer(nn.Module):

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlrun.core.spaces import Leaf
 from rlrun.errors import UsageError
 from rlrun.policy.policy import Memory, Policy
-from rlrun.spaces import Leaf
 
 
 class Controller:
@@ -29,15 +29,19 @@ class Controller:
 
         The env is the one that was scored: with the run's `env.wrappers`, and no train wrappers.
         """
-        frames, commands = self.policy.frames, self.policy.head.commands
+        obs_layout, action_layout = self.policy.obs_layout, self.policy.head.action_layout
         try:
-            parts = list(map(_as_batch, frames.space.leaves, frames.space.split(observation)))
+            parts = list(
+                map(_as_batch, obs_layout.space.leaves, obs_layout.space.split(observation))
+            )
         except ValueError as error:
             raise UsageError(str(error)) from None
-        frame = frames.encode(parts)
-        memory = self.policy.fresh_memory(frame) if self._memory is None else self._memory
-        command, self._memory = self.policy.forward(frame, memory, self._weights)
-        return commands.space.row_as_sample([part.numpy() for part in commands.decode(command)], 0)
+        obs = obs_layout.encode(parts)
+        memory = self.policy.fresh_memory(obs) if self._memory is None else self._memory
+        action, self._memory = self.policy.forward(obs, memory, self._weights)
+        return action_layout.space.row_as_sample(
+            [part.numpy() for part in action_layout.decode(action)], 0
+        )
 
 
 def _as_batch(leaf: Leaf, part: Any) -> Tensor:

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.config.policy import CustomPolicyConfig
+from rlrun.core.generators import ALL_GENERATORS, preserving_generators, seed_generators
+from rlrun.core.noise import Noise, Random
+from rlrun.core.tensors import Tensors
 from rlrun.engine import measure
 from rlrun.errors import UsageError, describe
-from rlrun.noise import Noise, Random
 from rlrun.policy.distributions import Distribution
 from rlrun.policy.networks import Network
 from rlrun.policy.weights import Weight, WeightLayout
-from rlrun.sim.generators import ALL_GENERATORS, preserving_generators, seed_generators
-from rlrun.tensors import Tensors
 
 _TRIAL_ROWS = 7
 

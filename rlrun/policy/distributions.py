@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rlrun.noise import Random
+from rlrun.core.noise import Random
+from rlrun.core.tensors import Tensors
 from rlrun.policy.weights import Weight
-from rlrun.tensors import Tensors
 
 _IMPOSSIBLE = -1e9  # a finite logit, so that 0 * log(0) stays 0
 _LOG_SQRT_TAU = math.log(math.tau) / 2

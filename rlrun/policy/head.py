@@ -11,25 +11,27 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from rlrun.commands import CommandLayout
-from rlrun.noise import Random
+from rlrun.core.actions import ActionLayout
+from rlrun.core.noise import Random
+from rlrun.core.tensors import Tensors, join_columns
 from rlrun.policy.distributions import Categorical, Distribution, Gaussian
 from rlrun.policy.weights import Weight
-from rlrun.tensors import Tensors, join_columns
 
 
 class ActionHead(Distribution):
     def __init__(
-        self, commands: CommandLayout, continuous: Callable[[int], Distribution] = Gaussian
+        self, action_layout: ActionLayout, continuous: Callable[[int], Distribution] = Gaussian
     ) -> None:
-        super().__init__(commands.width)
-        self.commands = commands
-        self.continuous = continuous(commands.box_width) if commands.box_width else None
-        self.discrete = Categorical(commands.counts) if commands.counts else None
+        super().__init__(action_layout.width)
+        self.action_layout = action_layout
+        self.continuous = continuous(action_layout.box_width) if action_layout.box_width else None
+        self.discrete = Categorical(action_layout.counts) if action_layout.counts else None
         self._parts = [part for part in (self.continuous, self.discrete) if part]
         self.outputs = sum(part.outputs for part in self._parts)
-        self.feature_width = commands.box_width + (self.discrete.outputs if self.discrete else 0)
-        self._reach = torch.where(commands.bounded, 1.0, 10.0)
+        self.feature_width = action_layout.box_width + (
+            self.discrete.outputs if self.discrete else 0
+        )
+        self._reach = torch.where(action_layout.bounded, 1.0, 10.0)
 
     def weights(self, initial_std: float) -> dict[str, Weight]:
         return self.continuous.weights(initial_std) if self.continuous else {}
@@ -55,11 +57,11 @@ class ActionHead(Distribution):
     def scalars(self, weights: Tensors) -> Tensors:
         return self.continuous.scalars(weights) if self.continuous else {}
 
-    def command(self, choice: Tensor) -> Tensor:
+    def action(self, choice: Tensor) -> Tensor:
         """The choice in the environment's units and within its bounds."""
         parts = _split(choice, [part.size for part in self._parts])
         if self.continuous:
-            parts[0] = self.commands.scale(parts[0])
+            parts[0] = self.action_layout.scale(parts[0])
         return join_columns(parts)
 
     def features(self, choice: Tensor) -> Tensor:
@@ -74,12 +76,12 @@ class ActionHead(Distribution):
     def closest_call(self, outputs: Tensor) -> Tensor:
         """For each row, the smallest relative change that would alter a whole-numbered action."""
         margins = [outputs.new_full((len(outputs), 1), math.inf)]
-        if self.discrete and max(self.commands.counts) > 1:
+        if self.discrete and max(self.action_layout.counts) > 1:
             logits = self.discrete.logits(self._shares(outputs)[-1][1])
             best, second = logits.topk(2).values.unbind(2)
             margins.append((best - second) / best.abs().clamp(min=1))
-        values = self.command(self.mode(outputs))
-        for column, leaf in enumerate(self.commands.columns):
+        values = self.action(self.mode(outputs))
+        for column, leaf in enumerate(self.action_layout.columns):
             if leaf.kind == "integer":
                 value = values[:, column, None]
                 margins.append((value % 1 - 0.5).abs() / value.abs().clamp(min=1))

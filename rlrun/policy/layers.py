@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rlrun.core.tensors import Tensors
 from rlrun.policy.weights import Weight
-from rlrun.tensors import Tensors
 
 HIDDEN_GAIN = math.sqrt(2)
 

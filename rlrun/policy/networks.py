@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from rlrun.config.policy import CnnConfig, GruConfig, LayeredConfig, LinearPolicyConfig
+from rlrun.core.spaces import Leaf
+from rlrun.core.tensors import Tensors
 from rlrun.policy.layers import ACTIVATIONS, HIDDEN_GAIN, Convolution, Dense, GruCell
 from rlrun.policy.weights import Weight
-from rlrun.spaces import Leaf
-from rlrun.tensors import Tensors
 
 
 class Network(ABC):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from rlrun.team import Team
+from rlrun.core.ranks import Ranks
 
 CLIP = 10.0
 
@@ -65,10 +65,10 @@ class Tally:
         self._sums += difference
         self._squares += difference * difference
 
-    def commit(self, team: Team) -> None:
+    def commit(self, ranks: Ranks) -> None:
         """Move the normalizer by every rank's samples, and start again."""
         count = self._count.sum(0, keepdim=True, dtype=torch.float64)
-        totals = team.sum_(torch.cat([count, self._sums.sum(0), self._squares.sum(0)]))
+        totals = ranks.all_reduce_(torch.cat([count, self._sums.sum(0), self._squares.sum(0)]))
         self._normalizer.add(totals[0], *totals[1:].chunk(2))
         for tensor in (self._count, self._sums, self._squares):
             tensor.zero_()

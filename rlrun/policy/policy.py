@@ -7,23 +7,23 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor, nn
 
-from rlrun.commands import CommandLayout
 from rlrun.config.policy import CnnConfig, CustomPolicyConfig, LinearPolicyConfig, PolicyConfig
 from rlrun.config.section import settled
+from rlrun.core.actions import ActionLayout
+from rlrun.core.imports import import_object
+from rlrun.core.observations import VECTOR, ObservationLayout, Observations
+from rlrun.core.spaces import Space
+from rlrun.core.tensors import Tensors, join_columns, select_rows
 from rlrun.errors import UsageError
-from rlrun.frames import VECTOR, Frame, FrameLayout
-from rlrun.imports import import_object
 from rlrun.policy.custom import ModuleNetwork, checked_distribution
 from rlrun.policy.distributions import Gaussian
 from rlrun.policy.head import ActionHead
 from rlrun.policy.networks import ImageEncoder, LayeredNetwork, Network
 from rlrun.policy.normalizer import Normalizer
 from rlrun.policy.weights import Weight, WeightLayout
-from rlrun.spaces import Space
-from rlrun.tensors import Tensors, join_columns, select_rows
 
-# What a policy carries from step to step: earlier frames under their own keys, earlier actions
-# (both as [envs, steps, ...], newest first) and the recurrent state.
+# What a policy carries from step to step: earlier observations under their own keys, earlier
+# actions (both as [envs, steps, ...], newest first) and the recurrent state.
 Memory = Tensors
 ACTIONS = "actions"
 HIDDEN = "hidden"
@@ -34,7 +34,7 @@ FindClass = Callable[[str, str], Any]  # a user's, from a config key and its val
 
 
 class Policy(nn.Module):
-    """Frames in, commands out. The methods are pure: the caller keeps the memory."""
+    """Maps observations to actions. The methods are pure: the caller keeps the memory."""
 
     def __init__(
         self,
@@ -45,22 +45,22 @@ class Policy(nn.Module):
     ) -> None:
         super().__init__()
         self.config, self._find_class = config, find_class
-        self.frames = FrameLayout(observations)
-        self.head = _make_head(config.distribution, CommandLayout(actions), find_class)
-        _check_suits(config, self.frames)
+        self.obs_layout = ObservationLayout(observations)
+        self.head = _make_head(config.distribution, ActionLayout(actions), find_class)
+        _check_suits(config, self.obs_layout)
         self._obs_history = settled(config.obs_history)
         self._action_history = settled(config.action_history)
-        self._keys = [VECTOR] * bool(self.frames.width) + list(self.frames.images)
-        self.normalizer = self.make_normalizer(self.frames.columns_of("real", "integer"))
+        self._keys = [VECTOR] * bool(self.obs_layout.width) + list(self.obs_layout.images)
+        self.normalizer = self.make_normalizer(self.obs_layout.columns_of("real", "integer"))
 
         self.encoders = {}
-        for key, leaf in self.frames.images.items():
-            channels, height, width = self.frames.image_shape(key)
+        for key, leaf in self.obs_layout.images.items():
+            channels, height, width = self.obs_layout.image_shape(key)
             shape = (channels * (1 + self._obs_history), height, width)
             cnn = config if isinstance(config, CnnConfig) else CnnConfig()
             self.encoders[key] = ImageEncoder(key, cnn, leaf, shape)
         self.vector_width = (
-            self.frames.width * (1 + self._obs_history)
+            self.obs_layout.width * (1 + self._obs_history)
             + self.head.feature_width * self._action_history
         )
         self.feature_width = self.vector_width + sum(cnn.width for cnn in self.encoders.values())
@@ -81,7 +81,7 @@ class Policy(nn.Module):
     @property
     def input_bytes(self) -> int:
         """The size of one env's `inputs`."""
-        return 4 * self.vector_width + self.frames.image_bytes * (1 + self._obs_history)
+        return 4 * self.vector_width + self.obs_layout.image_bytes * (1 + self._obs_history)
 
     @property
     def activations(self) -> int:
@@ -113,14 +113,14 @@ class Policy(nn.Module):
         return Normalizer(scaled, centres, magnifies=mode != "shrink") if mode and scaled else None
 
     def forward(
-        self, frame: Frame, memory: Memory, weights: Tensors | None = None
+        self, obs: Observations, memory: Memory, weights: Tensors | None = None
     ) -> tuple[Tensor, Memory]:
-        """The deterministic command for each env, and the memory for the next step."""
+        """The deterministic action for each env, and the memory for the next step."""
         weights = weights or self.views
-        features = self.features(weights, self.inputs(frame, memory))
+        features = self.features(weights, self.inputs(obs, memory))
         outputs, hidden = self.actor(weights, features, memory.get(HIDDEN))
         choice = self.head.mode(outputs)
-        return self.head.command(choice), self.remember(memory, frame, choice, hidden)
+        return self.head.action(choice), self.remember(memory, obs, choice, hidden)
 
     def initialize(self, generator: torch.Generator, output_gain: float) -> None:
         """Random weights. With a small `output_gain`, it acts from the middle of its range."""
@@ -135,12 +135,12 @@ class Policy(nn.Module):
             for name, view in self.views.items()
         }
 
-    def fresh_memory(self, frame: Frame) -> Memory:
-        """The memory at an episode's start: its first frame throughout, and no actions."""
-        first = frame[self._keys[0]]
+    def fresh_memory(self, obs: Observations) -> Memory:
+        """The memory at an episode's start: its first observation throughout, and no actions."""
+        first = obs[self._keys[0]]
         envs, device = first.shape[0], first.device
         memory = {
-            key: frame[key].unsqueeze(1).expand(envs, self._obs_history, *frame[key].shape[1:])
+            key: obs[key].unsqueeze(1).expand(envs, self._obs_history, *obs[key].shape[1:])
             for key in self._keys
             if self._obs_history
         }
@@ -152,15 +152,15 @@ class Policy(nn.Module):
             memory[HIDDEN] = torch.zeros(envs, self.actor.memory, device=device)
         return memory
 
-    def restarted(self, memory: Memory, frame: Frame, starts: Tensor) -> Memory:
-        """`memory`, made fresh for the envs in which `frame` starts an episode."""
-        return select_rows(starts, self.fresh_memory(frame), memory)
+    def restarted(self, memory: Memory, obs: Observations, starts: Tensor) -> Memory:
+        """`memory`, made fresh for the envs in which `obs` starts an episode."""
+        return select_rows(starts, self.fresh_memory(obs), memory)
 
-    def inputs(self, frame: Frame, memory: Memory) -> Frame:
-        """The frame joined with the history and normalized: all that needs no weights."""
+    def inputs(self, obs: Observations, memory: Memory) -> Observations:
+        """The observation joined with the history and normalized: all that needs no weights."""
         inputs = {}
         for key in self._keys:
-            value = _with_newest(memory[key], frame[key]) if self._obs_history else frame[key]
+            value = _with_newest(memory[key], obs[key]) if self._obs_history else obs[key]
             if key == VECTOR and self.normalizer:
                 value = self.normalizer(value)
             inputs[key] = value.flatten(1, 2) if self._obs_history else value
@@ -177,9 +177,9 @@ class Policy(nn.Module):
         )
 
     def remember(
-        self, memory: Memory, frame: Frame, choice: Tensor, hidden: Tensor | None
+        self, memory: Memory, obs: Observations, choice: Tensor, hidden: Tensor | None
     ) -> Memory:
-        newest = {key: frame[key] for key in self._keys if self._obs_history}
+        newest = {key: obs[key] for key in self._keys if self._obs_history}
         if self._action_history:
             newest[ACTIONS] = self.head.features(choice)
         memory = {key: _with_newest(memory[key][:, :-1], value) for key, value in newest.items()}
@@ -190,8 +190,8 @@ class Policy(nn.Module):
         statistics = self.normalizer.state_dict() if self.normalizer else {}
         return {
             "config": self.config.model_dump(mode="json"),
-            "observations": self.frames.space.plain(),
-            "actions": self.head.commands.space.plain(),
+            "observations": self.obs_layout.space.plain(),
+            "actions": self.head.action_layout.space.plain(),
             "weights": {name: view.to("cpu", copy=True) for name, view in self.views.items()},
             "normalizer": {name: value.to("cpu", copy=True) for name, value in statistics.items()},
         }
@@ -220,24 +220,24 @@ class Policy(nn.Module):
             self.normalizer.load_state_dict(stored["normalizer"])
 
 
-def _make_head(distribution: str, commands: CommandLayout, find_class: FindClass) -> ActionHead:
+def _make_head(distribution: str, action_layout: ActionLayout, find_class: FindClass) -> ActionHead:
     if distribution == "gaussian":
-        return ActionHead(commands, Gaussian)
-    if not commands.box_width:
+        return ActionHead(action_layout, Gaussian)
+    if not action_layout.box_width:
         raise UsageError(f"policy.distribution={distribution} is for continuous actions.")
     kind = find_class("policy.distribution", distribution)
-    return ActionHead(commands, checked_distribution(distribution, kind))
+    return ActionHead(action_layout, checked_distribution(distribution, kind))
 
 
 def _with_newest(history: Tensor, newest: Tensor) -> Tensor:
     return torch.cat([newest.unsqueeze(1), history], dim=1)
 
 
-def _check_suits(config: PolicyConfig, frames: FrameLayout) -> None:
-    if isinstance(config, CnnConfig) and not frames.images:
+def _check_suits(config: PolicyConfig, obs_layout: ObservationLayout) -> None:
+    if isinstance(config, CnnConfig) and not obs_layout.images:
         raise UsageError(
             "policy=cnn needs an image in the observation, such as a uint8 Box with sides of 8 "
             "or more, and this environment has none. Choose policy=mlp."
         )
-    if isinstance(config, LinearPolicyConfig) and frames.images:
+    if isinstance(config, LinearPolicyConfig) and obs_layout.images:
         raise UsageError("policy=linear cannot take this environment's images. Choose policy=cnn.")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rlrun.tensors import Tensors
+from rlrun.core.tensors import Tensors
 
 
 class Weight(NamedTuple):

@@ -6,13 +6,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from rlrun.core.noise import Noise
+from rlrun.core.observations import CRITIC, Observations
+from rlrun.core.tensors import Buffers, borrow
 from rlrun.engine import Step
-from rlrun.frames import CRITIC, Frame
-from rlrun.noise import Noise
 from rlrun.policy import Memory, Policy
 from rlrun.rollout.watchdog import Watchdog
 from rlrun.sim.contract import Env, Transition
-from rlrun.tensors import Buffers, borrow
 
 
 class Collector(nn.Module, ABC):
@@ -30,7 +30,7 @@ class Collector(nn.Module, ABC):
         policy: Policy,
         noise: Noise,
         activity: str,
-        fresh_memory: Callable[[Frame], Memory],
+        fresh_memory: Callable[[Observations], Memory],
     ) -> None:
         super().__init__()
         borrow(self, policy=policy)
@@ -38,11 +38,11 @@ class Collector(nn.Module, ABC):
         size, is_saved = env.batch.size, env.batch.autoreset
         with torch.device(env.batch.device):
             self.watchdog = Watchdog(env, activity)
-            frame = policy.frames.blank(size)
+            obs = policy.obs_layout.blank(size)
             if env.spec.critic_width and is_saved:
-                frame[CRITIC] = torch.zeros(size, env.spec.critic_width)
-            self.frame = Buffers(frame, is_saved)
-            self.memory = Buffers(fresh_memory(frame), is_saved)
+                obs[CRITIC] = torch.zeros(size, env.spec.critic_width)
+            self.obs = Buffers(obs, is_saved)
+            self.memory = Buffers(fresh_memory(obs), is_saved)
             self.returns = nn.Buffer(torch.zeros(size, dtype=torch.float64), persistent=is_saved)
             self.lengths = nn.Buffer(torch.zeros(size, dtype=torch.int32), persistent=is_saved)
         # A torch task is simulated within the step. Any other simulator runs between two steps.
@@ -51,21 +51,21 @@ class Collector(nn.Module, ABC):
         self.steps = [self._step]
 
     @abstractmethod
-    def _act(self, frame: Frame, memory: Memory) -> tuple[Tensor, Memory]:
-        """The command for each env, and the memory for the next step."""
+    def _act(self, obs: Observations, memory: Memory) -> tuple[Tensor, Memory]:
+        """The action for each env, and the memory for the next step."""
 
     @abstractmethod
     def _after_step(self, transition: Transition) -> None:
-        """`returns` and `lengths` include this step, and `frame` is still the one before it."""
+        """`returns` and `lengths` include this step, and `obs` is still the one before it."""
 
     def _is_counted(self) -> Tensor | None:
         """The envs whose steps count, if not all do."""
         return None
 
-    def _begin_episodes(self, frame: Frame) -> None:
-        self.watchdog.watch_reset(frame)
-        self.frame.assign(frame)
-        self.memory.assign(self._fresh_memory(frame))
+    def _begin_episodes(self, obs: Observations) -> None:
+        self.watchdog.watch_reset(obs)
+        self.obs.assign(obs)
+        self.memory.assign(self._fresh_memory(obs))
         self.returns.zero_()
         self.lengths.zero_()
 
@@ -93,9 +93,9 @@ class Collector(nn.Module, ABC):
         self._send()
 
     def _send(self) -> None:
-        command, memory = self._act(self.frame.tensors, self.memory.tensors)
+        action, memory = self._act(self.obs.tensors, self.memory.tensors)
         self.memory.assign(memory)
-        self.env.send(command, self._noise)
+        self.env.send(action, self._noise)
 
     def _record(self) -> None:
         transition, is_counted = self.env.receive(self._noise), self._is_counted()
@@ -104,5 +104,5 @@ class Collector(nn.Module, ABC):
         self.returns.add_(reward if is_counted is None else torch.where(is_counted, reward, 0.0))
         self.lengths.add_(1 if is_counted is None else is_counted)
         self._after_step(transition)
-        self.frame.assign(transition.frame)
+        self.obs.assign(transition.obs)
         self._noise.advance()

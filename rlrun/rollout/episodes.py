@@ -5,15 +5,15 @@ from collections import deque
 import torch
 from torch import Tensor
 
+from rlrun.core.noise import Noise
+from rlrun.core.observations import VECTOR, Observations
+from rlrun.core.seeds import Stream
+from rlrun.core.tensors import Tensors
 from rlrun.engine import Readback, Step, is_asynchronous
-from rlrun.frames import VECTOR, Frame
-from rlrun.noise import Noise
 from rlrun.policy import Memory, Policy
 from rlrun.policy.normalizer import Tally
 from rlrun.rollout.collector import Collector
-from rlrun.seeds import Stream
 from rlrun.sim.contract import Env, Transition
-from rlrun.tensors import Tensors
 
 # Between blocks, the host draws the next random numbers and asks if any episode is still running.
 _STEPS_PER_BLOCK = 25
@@ -72,10 +72,10 @@ class Episodes(Collector):
     def _is_counted(self) -> Tensor:
         return self.is_running
 
-    def _act(self, frame: Frame, memory: Memory) -> tuple[Tensor, Memory]:
+    def _act(self, obs: Observations, memory: Memory) -> tuple[Tensor, Memory]:
         if self._tally:
-            self._tally.add(frame[VECTOR], self.is_running)
-        return self.policy.forward(frame, memory, self._weights)
+            self._tally.add(obs[VECTOR], self.is_running)
+        return self.policy.forward(obs, memory, self._weights)
 
     def _after_step(self, transition: Transition) -> None:
         self.is_running.logical_and_(~transition.done)

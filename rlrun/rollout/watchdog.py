@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
+from rlrun.core.observations import CRITIC, VECTOR, ObservationLayout, Observations
+from rlrun.core.tensors import join_columns
 from rlrun.errors import RunError
-from rlrun.frames import CRITIC, VECTOR, Frame, FrameLayout
 from rlrun.sim.contract import Env, Transition
-from rlrun.tensors import join_columns
 
 
 class Watchdog:
@@ -16,14 +16,14 @@ class Watchdog:
     """
 
     def __init__(self, env: Env, activity: str) -> None:
-        frames, size = FrameLayout(env.spec.observations), env.batch.size
+        obs_layout, size = ObservationLayout(env.spec.observations), env.batch.size
         self._activity = activity
         self._has_resets = env.batch.autoreset
         names = {
-            VECTOR: [frames.describe_column(column) for column in range(frames.width)],
+            VECTOR: [obs_layout.describe_column(column) for column in range(obs_layout.width)],
             CRITIC: [f"critic observation[{column}]" for column in range(env.spec.critic_width)],
         }
-        for key, leaf in frames.images.items():
+        for key, leaf in obs_layout.images.items():
             names[key] = [f"image '{leaf.name}'"] if leaf.wire_dtype == "float32" else []
         self._keys = [key for key, columns in names.items() if columns]
         seen = [name for key in self._keys for name in names[key]]
@@ -42,19 +42,17 @@ class Watchdog:
     def count_from(self, steps: int) -> None:
         self._sound_steps.fill_(steps)
 
-    def watch_reset(self, frame: Frame) -> None:
-        """Look at the frame that a `reset` returned, and count the steps from there."""
+    def watch_reset(self, obs: Observations) -> None:
+        """Check the observation that a `reset` returned, and count the steps from there."""
         self._sound_steps.masked_fill_(self._is_sound.all(), -1)
-        seen = self._columns(frame)
+        seen = self._columns(obs)
         unseen = self._evidence[:, sum(part.shape[1] for part in seen) :]
         self._keep(join_columns([*seen, torch.zeros_like(unseen)]))
 
     def watch(self, step: Transition, counts: Tensor | None = None) -> None:
         """Look at a step's results: all rows, or those where the boolean `counts` holds."""
-        after_reset = self._columns(step.frame) if self._has_resets else []
-        values = join_columns(
-            [*self._columns(step.final_frame), step.reward[:, None], *after_reset]
-        )
+        after_reset = self._columns(step.obs) if self._has_resets else []
+        values = join_columns([*self._columns(step.final_obs), step.reward[:, None], *after_reset])
         self._keep(values, counts)
 
     def check(self) -> None:
@@ -71,8 +69,8 @@ class Watchdog:
             f"at {f'step {step}' if step else 'its first reset'} of {self._activity}."
         )
 
-    def check_first(self, frame: Frame) -> None:
-        self.watch_reset(frame)
+    def check_first(self, obs: Observations) -> None:
+        self.watch_reset(obs)
         self.check()
 
     def _keep(self, values: Tensor, counts: Tensor | None = None) -> None:
@@ -82,8 +80,8 @@ class Watchdog:
         self._is_sound &= is_fine if counts is None else is_fine | ~counts
         self._sound_steps += self._is_sound
 
-    def _columns(self, frame: Frame) -> list[Tensor]:
-        parts = [frame[key] for key in self._keys]
+    def _columns(self, obs: Observations) -> list[Tensor]:
+        parts = [obs[key] for key in self._keys]
         return [
             part if part.dim() == 2 else part.flatten(1).mean(1, keepdim=True) for part in parts
         ]

@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 import torch
 
-from rlrun.machine import usable_cores
+from rlrun.core.machine import usable_cores
 
 _PACKAGES = ("rlrun", "torch", "numpy", "gymnasium", "hydra-core", "mujoco", "mjlab")
 

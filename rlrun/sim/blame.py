@@ -2,8 +2,8 @@
 
 import traceback
 
+from rlrun.core.signals import is_from_signal_handler
 from rlrun.errors import describe
-from rlrun.signals import is_from_signal_handler
 
 # What an env's code can fail with. It may also call sys.exit.
 FAILURES = (Exception, SystemExit)

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlrun.frames import Frame
-from rlrun.noise import Noise
-from rlrun.spaces import Space
+from rlrun.core.noise import Noise
+from rlrun.core.observations import Observations
+from rlrun.core.spaces import Space
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Spec:
     dt: float | None = None  # seconds per step
     max_steps: int | None = None  # the time limit, where one is known
     frames_per_second: float | None = None  # for videos, where there is no dt
-    critic_width: int = 0  # of the frame's `critic` vector
+    critic_width: int = 0  # of the observation's `critic` vector
     parameters: tuple[str, ...] = ()  # the physical parameters that can be randomized
     # Whether it runs between the engine's steps, in `simulate`, and not as a part of them.
     is_external: bool = True
@@ -59,11 +59,11 @@ class Batch:
 
 
 class Transition(NamedTuple):
-    frame: Frame  # what to act on next: where an episode ended, the first frame of a new one
+    obs: Observations  # where an episode ended, the first observation of the next one
     reward: Tensor
     terminated: Tensor
     truncated: Tensor
-    final_frame: Frame  # what the step produced, before any reset
+    final_obs: Observations  # what the step produced, before any reset
 
     @property
     def done(self) -> Tensor:
@@ -87,11 +87,11 @@ class Env(nn.Module, ABC):
     batch: Batch
 
     @abstractmethod
-    def reset(self, noise: Noise) -> Frame:
+    def reset(self, noise: Noise) -> Observations:
         """Start a new episode in every env."""
 
     @abstractmethod
-    def send(self, command: Tensor, noise: Noise) -> None: ...
+    def send(self, action: Tensor, noise: Noise) -> None: ...
 
     def simulate(self) -> None:
         """Advance a simulator that torch cannot record."""
@@ -135,11 +135,11 @@ class Wrapper(Env):
         self.inner = inner
         self.spec, self.batch = inner.spec, inner.batch
 
-    def reset(self, noise: Noise) -> Frame:
+    def reset(self, noise: Noise) -> Observations:
         return self.inner.reset(noise)
 
-    def send(self, command: Tensor, noise: Noise) -> None:
-        self.inner.send(command, noise)
+    def send(self, action: Tensor, noise: Noise) -> None:
+        self.inner.send(action, noise)
 
     def simulate(self) -> None:
         self.inner.simulate()

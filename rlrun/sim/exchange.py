@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.seeds import derive_seed
-from rlrun.spaces import Space
+from rlrun.core.seeds import derive_seed
+from rlrun.core.spaces import Space
 
 _ALIGNMENT = 64
 

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
+from rlrun.core.signals import run_rescues
 from rlrun.errors import RunError
-from rlrun.signals import run_rescues
 
 # Few programs use it, and it is ignored where it has no handler.
 HANG_SIGNAL = signal.SIGURG

@@ -6,20 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlrun.commands import CommandLayout
-from rlrun.frames import Frame, FrameLayout
-from rlrun.noise import Noise
+from rlrun.core.actions import ActionLayout
+from rlrun.core.noise import Noise
+from rlrun.core.observations import ObservationLayout, Observations
+from rlrun.core.tensors import select_rows
 from rlrun.sim.contract import Batch, Env, Spec, Transition
 from rlrun.sim.exchange import Exchange
-from rlrun.tensors import select_rows
 
 
 class HostEnv(Env):
     def __init__(self, spec: Spec, batch: Batch, exchange: Exchange) -> None:
         super().__init__()
         self.spec, self.batch, self.exchange = spec, batch, exchange
-        self._frames = FrameLayout(spec.observations)
-        self._commands = CommandLayout(spec.actions)
+        self._obs_layout = ObservationLayout(spec.observations)
+        self._action_layout = ActionLayout(spec.actions)
         self._outbound: list[tuple[Tensor, Tensor]] = []
         self._inbound: list[tuple[Tensor, Tensor]] = []
         self._actions = self._mirror(exchange.actions, self._outbound)
@@ -36,17 +36,17 @@ class HostEnv(Env):
     def step_active(self) -> None:
         """Step the active envs with the exchange's actions, and write what comes of it."""
 
-    def reset(self, noise: Noise) -> Frame:
+    def reset(self, noise: Noise) -> Observations:
         self.exchange.seeds[:] = noise.env_seeds()
         self.exchange.episodes[:] = 0
         self.exchange.active[:] = True
         self.start_episodes()
         self._fetch()
-        return self._frames.encode(self._observations)
+        return self._obs_layout.encode(self._observations)
 
-    def send(self, command: Tensor, noise: Noise) -> None:
-        for action, values in zip(self._actions, self._commands.decode(command), strict=True):
-            action.copy_(values)
+    def send(self, action: Tensor, noise: Noise) -> None:
+        for part, values in zip(self._actions, self._action_layout.decode(action), strict=True):
+            part.copy_(values)
 
     def simulate(self) -> None:
         for on_host, on_device in self._outbound:
@@ -56,9 +56,9 @@ class HostEnv(Env):
 
     def receive(self, noise: Noise) -> Transition:
         reward, terminated, truncated = self._outcome
-        frame = self._frames.encode(self._observations)
-        final_frame = select_rows(terminated | truncated, self._frames.encode(self._finals), frame)
-        return Transition(frame, reward, terminated, truncated, final_frame)
+        obs = self._obs_layout.encode(self._observations)
+        final_obs = select_rows(terminated | truncated, self._obs_layout.encode(self._finals), obs)
+        return Transition(obs, reward, terminated, truncated, final_obs)
 
     def _fetch(self) -> None:
         for on_host, on_device in self._inbound:

@@ -8,8 +8,8 @@ from rlrun.config.parse import changed
 from rlrun.config.schema import Config
 from rlrun.errors import UsageError
 from rlrun.sim.contract import Review
+from rlrun.sim.gym.unsaved import explain_unsaved
 from rlrun.sim.simulator import Simulator, gym_simulator, open_simulator
-from rlrun.sim.unsaved import explain_unsaved
 
 _WRAPPER_KEYS = ("wrappers", "train_wrappers")
 
@@ -24,8 +24,8 @@ def take_in(config: Config) -> Intake:
     """For a new run. Its env's version is fixed, and its policy replaces any normalizer."""
     if not isinstance(config.env, GymConfig):
         return Intake(config, open_simulator(config.env), Review())
-    from rlrun.sim.gym_review import review_env
-    from rlrun.sim.gym_source import GymSource
+    from rlrun.sim.gym.review import review_env
+    from rlrun.sim.gym.source import GymSource
 
     normalizers = [
         is_normalizer
@@ -79,6 +79,6 @@ def without_normalizers(config: Config) -> Config:
 def _are_normalizers(key: str, entries: Sequence[str | WrapperConfig]) -> list[bool]:
     from gymnasium.wrappers import NormalizeObservation
 
-    from rlrun.sim.gym_source import load_wrappings
+    from rlrun.sim.gym.source import load_wrappings
 
     return [each.wrapper is NormalizeObservation for each in load_wrappings(f"env.{key}", entries)]

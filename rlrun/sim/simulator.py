@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 
 from rlrun.config.env import EnvConfig, GymConfig, MujocoConfig, TaskConfig
+from rlrun.core.imports import require
 from rlrun.engine import NotRecordable, record
-from rlrun.imports import require
 from rlrun.sim.contract import Batch, Env, Review, Spec
 
 if TYPE_CHECKING:
-    from rlrun.sim.gym_source import GymSource
+    from rlrun.sim.gym.source import GymSource
 
 # Unusual, so that a task's [envs, 3] is not mistaken for [3, envs] when its shapes are checked.
 _TRIAL_BATCH = 7
@@ -35,7 +35,7 @@ def open_simulator(config: EnvConfig) -> Simulator:
     if isinstance(config, MujocoConfig):
         return _open_mujoco(config)
     require("mjlab", "mjlab")
-    from rlrun.sim.mjlab_env import MjlabEnv, describe_task
+    from rlrun.sim.mjlab.env import MjlabEnv, describe_task
 
     spec = dataclasses.replace(
         describe_task(config), can_resume=False, is_made_for_gpus=True, widest_batch=4096
@@ -44,11 +44,11 @@ def open_simulator(config: EnvConfig) -> Simulator:
 
 
 def _open_task(config: TaskConfig) -> Simulator:
-    from rlrun.noise import Noise
-    from rlrun.sim.reach import Reach
-    from rlrun.sim.shared_variables import SharedVariables
-    from rlrun.sim.task_env import TaskEnv, load_task
-    from rlrun.sim.task_parameters import effective_parameters
+    from rlrun.core.noise import Noise
+    from rlrun.sim.task.env import TaskEnv, load_task
+    from rlrun.sim.task.parameters import effective_parameters
+    from rlrun.variables.reach import Reach
+    from rlrun.variables.shared import SharedVariables
 
     make_task, cpu = functools.partial(load_task, config), torch.device("cpu")
     task = make_task()
@@ -76,14 +76,14 @@ def _open_task(config: TaskConfig) -> Simulator:
 
 
 def _open_gym(config: GymConfig) -> Simulator:
-    from rlrun.sim.gym_source import GymSource
+    from rlrun.sim.gym.source import GymSource
 
     return gym_simulator(GymSource(config))
 
 
 def gym_simulator(source: "GymSource") -> Simulator:
-    from rlrun.sim.gym_env import GymEnv
-    from rlrun.sim.gym_review import review_env
+    from rlrun.sim.gym.env import GymEnv
+    from rlrun.sim.gym.review import review_env
 
     review = functools.cache(functools.partial(review_env, source, is_for_training=False))
     return Simulator(source.spec, functools.partial(GymEnv, source), review=review)
@@ -91,8 +91,8 @@ def gym_simulator(source: "GymSource") -> Simulator:
 
 def _open_mujoco(config: MujocoConfig) -> Simulator:
     require("mujoco", "mujoco", "mujoco.batch")
-    from rlrun.sim.gym_source import GymSource
-    from rlrun.sim.mujoco_env import MujocoEnv
+    from rlrun.sim.gym.source import GymSource
+    from rlrun.sim.mujoco.env import MujocoEnv
 
     source = GymSource(GymConfig(id=config.id))
 

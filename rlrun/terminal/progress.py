@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn
 
-from rlrun import formats
-from rlrun.reporter import Reporter, Status, SweepReporter
+from rlrun.core import formats
+from rlrun.core.display import Display, Status, SweepDisplay
 from rlrun.terminal.console import console, say, warn
 
 _SECONDS_BETWEEN_LINES = 5.0
@@ -21,7 +21,7 @@ _SECONDS_OF_SILENCE = 2.0
 T = TypeVar("T")
 
 
-def is_leading_rank() -> bool:
+def is_main_rank() -> bool:
     """Under torchrun, only one process speaks."""
     return "MASTER_ADDR" not in os.environ or os.environ.get("RANK", "0") == "0"
 
@@ -66,7 +66,7 @@ def with_progress(items: Sequence[T], activity: str) -> Iterator[T]:
         yield item
 
 
-class PlainDisplay(Reporter):
+class PlainDisplay(Display):
     def __init__(self, prefix: str = "") -> None:
         self._prefix = prefix
         self._pace, self._throttle = _Pace(), _Throttle(_SECONDS_BETWEEN_LINES)
@@ -93,7 +93,7 @@ def _bars() -> Progress:
     return Progress(*columns, console=console(), transient=True, refresh_per_second=4)
 
 
-class _LiveDisplay(Reporter):
+class _LiveDisplay(Display):
     def __init__(self, bars: Progress) -> None:
         self._bars = bars
         self._bar = bars.add_task("Starting", total=None)
@@ -114,9 +114,9 @@ class _LiveDisplay(Reporter):
 
 
 @contextlib.contextmanager
-def open_display() -> Iterator[Reporter]:
-    if not is_leading_rank():
-        yield Reporter()
+def open_display() -> Iterator[Display]:
+    if not is_main_rank():
+        yield Display()
     elif not sys.stdout.isatty():
         yield PlainDisplay()
     else:
@@ -124,7 +124,7 @@ def open_display() -> Iterator[Reporter]:
             yield _LiveDisplay(bars)
 
 
-class _SweepDisplay(SweepReporter):
+class _TerminalSweepDisplay(SweepDisplay):
     """A line for each job that ends and, given `bars`, a live bar for each that runs."""
 
     def __init__(self, total: int, bars: Progress | None) -> None:
@@ -159,6 +159,6 @@ class _SweepDisplay(SweepReporter):
 
 
 @contextlib.contextmanager
-def open_sweep_display(total: int) -> Iterator[SweepReporter]:
+def open_sweep_display(total: int) -> Iterator[SweepDisplay]:
     with _bars() if sys.stdout.isatty() else contextlib.nullcontext() as bars:
-        yield _SweepDisplay(total, bars)
+        yield _TerminalSweepDisplay(total, bars)

@@ -13,19 +13,19 @@ from rlrun.config.algo import CustomAlgoConfig
 from rlrun.config.parse import algorithm_settings
 from rlrun.config.schema import Config
 from rlrun.config.section import settled
+from rlrun.core.generators import ALL_GENERATORS, seed_generators
+from rlrun.core.imports import import_object
+from rlrun.core.noise import seeded_generator
+from rlrun.core.seeds import derive_seed
 from rlrun.errors import UsageError
-from rlrun.imports import import_object
 from rlrun.latency.history import longest_lag
-from rlrun.noise import seeded_generator
 from rlrun.policy import Policy
+from rlrun.rollout.conditions import build_env
 from rlrun.runs.checkpoints import Checkpoint
-from rlrun.seeds import derive_seed
 from rlrun.sim.contract import Batch, Env
-from rlrun.sim.generators import ALL_GENERATORS, seed_generators
 from rlrun.sim.simulator import Simulator
 from rlrun.training.progress import Progress
 from rlrun.training.resources import Resources
-from rlrun.world import make_world
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,13 @@ def build_algorithm(
     def make_env(size: int, autoreset: bool) -> Env:
         # A delay line is copied twice in a step.
         delayed = (
-            3 * longest_lag(config.latency, spec) * (policy.frames.nbytes + 4 * policy.head.size)
+            3
+            * longest_lag(config.latency, spec)
+            * (policy.obs_layout.nbytes + 4 * policy.head.size)
         )
         reserve(size * delayed)
         batch = Batch(size, device, autoreset, cores=resources.cores)
-        env = make_world(plan.simulator, batch, [config.conditions])
+        env = build_env(plan.simulator, batch, [config.conditions])
         return stack.enter_context(contextlib.closing(env))
 
     with torch.device(device):
@@ -75,9 +77,9 @@ def build_algorithm(
         else:
             generator = seeded_generator("cpu", config.seed, "policy")
             policy.initialize(generator, kind.output_gain(config.optim))
-        team = resources.team
-        clock = Clock(config.seed, team.rank, config.steps)
-        parts = (config.optim, config.schedule, policy, clock, team, make_env, reserve, plan.lanes)
+        ranks = resources.ranks
+        clock = Clock(config.seed, ranks.rank, config.steps)
+        parts = (config.optim, config.schedule, policy, clock, ranks, make_env, reserve, plan.lanes)
         # For what a user's algorithm draws as it is made, such as the weights of its own modules.
         seed_generators(ALL_GENERATORS | {"cuda"}, derive_seed(config.seed, "algorithm"))
         algorithm = kind(Setup(settings, *parts))

@@ -10,9 +10,9 @@ from rlrun.config.parse import changed
 from rlrun.config.schema import LENGTH_KEYS, MACHINE_KEYS, NEUTRAL_KEYS, Config
 from rlrun.config.section import AUTO, settled
 from rlrun.config.upgrade import unrecorded_choices, upgraded_request
+from rlrun.core.machine import usable_cores
 from rlrun.engine import compiler_identity
 from rlrun.errors import UsageError
-from rlrun.machine import usable_cores
 from rlrun.runs.checkpoints import Checkpoint
 from rlrun.runs.folder import CONFIG, Run
 from rlrun.runs.meta import describe_hardware
@@ -137,8 +137,8 @@ def _check_checkpoint(
                 f"{run.path / CONFIG} was edited: the run was trained with "
                 f"{key}={spell(saved[key])}. Put that back."
             )
-    if len(checkpoint["ranks"]) != resources.team.size:
+    if len(checkpoint["ranks"]) != resources.ranks.size:
         raise UsageError(
             f"{run} was trained by {len(checkpoint['ranks'])} process(es) and must go on with as "
-            f"many, not {resources.team.size}. init_from=RUN starts a new run from it."
+            f"many, not {resources.ranks.size}. init_from=RUN starts a new run from it."
         )

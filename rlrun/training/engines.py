@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from rlrun.algos.base import Algorithm
 from rlrun.config.schema import Config
 from rlrun.config.section import AUTO
+from rlrun.core.display import Display
 from rlrun.engine import (
     BACKENDS,
     CompileError,
@@ -15,9 +16,8 @@ from rlrun.engine import (
     compile_steps,
     compiler_identity,
 )
-from rlrun.engine.threads import compiled_threads, eager_threads, useful_lanes
+from rlrun.engine.cpu.threads import compiled_threads, eager_threads, useful_lanes
 from rlrun.errors import RunError, UsageError
-from rlrun.reporter import Reporter
 from rlrun.sim.simulator import Simulator
 from rlrun.training.assembly import Plan
 from rlrun.training.devices import gpu_seconds
@@ -97,7 +97,7 @@ def use_of_threads(config: Config, workload: Workload) -> Threads:
     return Threads(max(lanes), has_lanes=True, beside_lanes=within_operators(others))
 
 
-def start_engine(algorithm: Algorithm, plan: Plan, cores: int, reporter: Reporter) -> FastSteps:
+def start_engine(algorithm: Algorithm, plan: Plan, cores: int, display: Display) -> FastSteps:
     config = plan.config
     assert config.precision != "auto"
     for step in algorithm.all_steps:
@@ -105,7 +105,7 @@ def start_engine(algorithm: Algorithm, plan: Plan, cores: int, reporter: Reporte
     if config.backend == "auto":
         return FastSteps()
     threads = plan.operator_threads
-    return compile_steps(algorithm.engine_steps, threads, cores, reporter.busy, config.backend)
+    return compile_steps(algorithm.engine_steps, threads, cores, display.busy, config.backend)
 
 
 def next_engine(

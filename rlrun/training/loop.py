@@ -12,17 +12,17 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from rlrun.algos.base import Algorithm
-from rlrun.algos.report import Iteration
+from rlrun.algos.results import Iteration
 from rlrun.config.schema import Config
 from rlrun.config.section import settled
+from rlrun.core.display import Display, Status
+from rlrun.core.generators import ALL_GENERATORS, seed_generators
+from rlrun.core.ranks import Ranks
+from rlrun.core.seeds import derive_seed
+from rlrun.core.signals import StopRequest, rescuing
 from rlrun.engine import FastSteps, is_asynchronous
 from rlrun.errors import RunError, Stopped
-from rlrun.reporter import Reporter, Status
 from rlrun.runs.checkpoints import Checkpoint
-from rlrun.seeds import derive_seed
-from rlrun.signals import StopRequest, rescuing
-from rlrun.sim.generators import ALL_GENERATORS, seed_generators
-from rlrun.team import Team
 from rlrun.training.progress import Progress
 from rlrun.training.recorder import Recorder
 from rlrun.training.scoring import Scoring
@@ -40,7 +40,7 @@ class _Queued(NamedTuple):
 
 @dataclasses.dataclass
 class Loop:
-    """The clock decides only when to save. Only the leading rank has a `recorder`.
+    """The clock decides only when to save. Only the main rank has a `recorder`.
 
     A GPU is given the next iteration before the host reads the results of this one. But before an
     evaluation or a snapshot, all results are read: so neither ever sees an unchecked state.
@@ -50,10 +50,10 @@ class Loop:
     algorithm: Algorithm
     fast_steps: FastSteps
     progress: Progress
-    team: Team
+    ranks: Ranks
     scoring: Scoring
     recorder: Recorder | None
-    reporter: Reporter
+    display: Display
 
     def run(self, stop: StopRequest) -> None:
         """Train to the end. However else it ends, the last sound state is saved first."""
@@ -85,7 +85,7 @@ class Loop:
         if not self.config.compile:  # only eager code can draw from the global generators
             seed_generators(
                 ALL_GENERATORS | {"cuda"},
-                derive_seed(self.config.seed, "global", self.team.rank, number),
+                derive_seed(self.config.seed, "global", self.ranks.rank, number),
             )
         with stop.abandonable():
             result = self.algorithm.iterate(number)
@@ -130,13 +130,13 @@ class Loop:
                 "optim.lr, or look at the scale of the rewards with `rlrun check`."
             )
         if own := self.algorithm.env.take_own_episodes():
-            episodes, returns, lengths = map(sum, zip(*self.team.gather(own), strict=True))
+            episodes, returns, lengths = map(sum, zip(*self.ranks.all_gather(own), strict=True))
             return iteration._replace(episodes=episodes, return_sum=returns, length_sum=lengths)
         return iteration
 
     def _show_status(self) -> None:
         progress = self.progress
-        self.reporter.status(
+        self.display.status(
             Status(
                 progress.steps,
                 self.config.steps,
@@ -157,11 +157,11 @@ class Loop:
             failure is not None,
         )
         # Ranks have their own clocks and signals, but must act together.
-        signal_number, wants_save, wants_snapshot, has_failed = self.team.greatest(wishes)
+        signal_number, wants_save, wants_snapshot, has_failed = self.ranks.all_reduce_max(wishes)
         if has_failed:
             if signal_number:
                 raise Stopped(signal_number)
-            raise next(filter(None, self.team.gather(failure)))
+            raise next(filter(None, self.ranks.all_gather(failure)))
         saves = signal_number or wants_save or is_done
         if saves or wants_snapshot:
             self._read_results(stop, leave=0)
@@ -183,7 +183,7 @@ class Loop:
             lambda tensor: tensor.to("cpu", copy=True),
             dict(self.algorithm.state_dict()),
         )
-        resumable = {"progress": dict(vars(self.progress)), "ranks": self.team.gather(state)}
+        resumable = {"progress": dict(vars(self.progress)), "ranks": self.ranks.all_gather(state)}
         return self.scoring.policy_checkpoint() | resumable
 
 

@@ -18,20 +18,20 @@ from rlrun.config.schema import Config
 from rlrun.config.section import AUTO
 from rlrun.config.upgrade import without_idle_factors
 from rlrun.errors import UsageError
-from rlrun.evaluation import check_policy_fits
 from rlrun.latency.history import needed_history
 from rlrun.policy import Policy
+from rlrun.rollout.conditions import check_conditions
+from rlrun.rollout.evaluation import check_policy_fits
 from rlrun.runs.checkpoints import load_checkpoint
 from rlrun.sim.contract import Spec
-from rlrun.sim.headless import choose_offscreen_renderer
+from rlrun.sim.gym.unsaved import explain_unsaved, stored_normalizers
 from rlrun.sim.intake import open_for_training
-from rlrun.sim.unsaved import explain_unsaved, stored_normalizers
+from rlrun.sim.mujoco.headless import choose_offscreen_renderer
 from rlrun.training.assembly import Plan
 from rlrun.training.devices import choose_precision, gains_from_gpu
 from rlrun.training.engines import check_can_compile, choose_engine, use_of_threads
 from rlrun.training.rehearsal import MemoryBudget, TooLarge, rehearse, trial_algorithm
 from rlrun.training.resources import Resources, all_have_device, check_device
-from rlrun.world import check_world
 
 _EVALUATIONS = 10
 _LOGGED_ITERATIONS = 1000
@@ -87,7 +87,7 @@ def _draft(
     spec = simulator.spec
     if is_started:
         config = without_idle_factors(config, spec.parameters, note)
-    check_world(config.conditions, spec)
+    check_conditions(config.conditions, spec)
     initial = None
     if config.init_from and not is_started:
         _, stored = load_checkpoint(config.init_from, note=note)
@@ -134,12 +134,13 @@ def _settle(config: Config, choices: dict[str, Any]) -> Config:
 
 
 def _defaults(config: Config, spec: Spec, initial: dict[str, Any] | None) -> dict[str, Any]:
-    frames, actions = needed_history(config.latency, spec)
+    obs_steps, action_steps = needed_history(config.latency, spec)
     if initial:
-        frames, actions = initial["config"]["obs_history"], initial["config"]["action_history"]
+        obs_steps = initial["config"]["obs_history"]
+        action_steps = initial["config"]["action_history"]
     return {
-        "policy.obs_history": frames,
-        "policy.action_history": actions,
+        "policy.obs_history": obs_steps,
+        "policy.action_history": action_steps,
         "eval.episodes": 20 if spec.is_external else 100,
         "eval.every": config.steps // _EVALUATIONS,
         "log_every": config.steps // _LOGGED_ITERATIONS,

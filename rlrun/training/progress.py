@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from rlrun.algos.report import Iteration
+from rlrun.algos.results import Iteration
 
 
 @dataclass

@@ -16,9 +16,9 @@ from torch import Tensor
 
 from rlrun.algos.base import Algorithm
 from rlrun.config.parse import changed
+from rlrun.core.noise import Noise
+from rlrun.core.observations import CRITIC, ObservationLayout, Observations
 from rlrun.engine import Cost, Step, configure_cpu, measure_step
-from rlrun.frames import CRITIC, Frame, FrameLayout
-from rlrun.noise import Noise
 from rlrun.sim.contract import Batch, Env, Spec, Transition
 from rlrun.training.assembly import Plan, build_algorithm
 from rlrun.training.resources import Resources
@@ -86,8 +86,8 @@ def rehearse(algorithm: Algorithm, total_steps: int) -> Workload:
     algorithm.iterate(0)
     iterations = total_steps / algorithm.collector.most_steps
     steps = [RepeatedStep(cost, iterations * calls[step]) for step, cost in costs.items()]
-    env, ranks = algorithm.env, algorithm.setup.team.size
-    return Workload(steps, env.batch.size, total_steps / ranks, env.spec.is_external)
+    env, world_size = algorithm.env, algorithm.setup.ranks.size
+    return Workload(steps, env.batch.size, total_steps / world_size, env.spec.is_external)
 
 
 class _StandIn(Env):
@@ -96,16 +96,16 @@ class _StandIn(Env):
     def __init__(self, spec: Spec, batch: Batch) -> None:
         super().__init__()
         self.spec, self.batch = spec, batch
-        self._frame = FrameLayout(spec.observations).blank(batch.size)
+        self._obs = ObservationLayout(spec.observations).blank(batch.size)
         if spec.critic_width:
-            self._frame[CRITIC] = torch.zeros(batch.size, spec.critic_width)
+            self._obs[CRITIC] = torch.zeros(batch.size, spec.critic_width)
 
-    def reset(self, noise: Noise) -> Frame:
-        return self._frame
+    def reset(self, noise: Noise) -> Observations:
+        return self._obs
 
-    def send(self, command: Tensor, noise: Noise) -> None:
+    def send(self, action: Tensor, noise: Noise) -> None:
         pass
 
     def receive(self, noise: Noise) -> Transition:
         never = torch.zeros(self.batch.size, dtype=torch.bool)
-        return Transition(self._frame, never.float(), never, never, self._frame)
+        return Transition(self._obs, never.float(), never, never, self._obs)

@@ -4,21 +4,21 @@ from dataclasses import dataclass
 
 import torch
 
+from rlrun.core.machine import usable_cores, usable_memory
+from rlrun.core.ranks import Ranks
 from rlrun.errors import UsageError
-from rlrun.machine import usable_cores, usable_memory
-from rlrun.team import Team
 
 
 @dataclass(frozen=True)
 class Resources:
     cores: int
     gpu: int = 0  # which one `auto` and `cuda` mean
-    team: Team = Team()  # noqa: RUF009
+    ranks: Ranks = Ranks()  # noqa: RUF009
 
     @classmethod
     def of_process(cls) -> "Resources":
-        team = Team.from_environment()
-        return cls(max(1, usable_cores() // team.local_size), team.local_rank, team)
+        ranks = Ranks.from_environment()
+        return cls(max(1, usable_cores() // ranks.local_size), ranks.local_rank, ranks)
 
     def device(self, name: str) -> torch.device:
         return torch.device("cuda", self.gpu) if name == "cuda" else torch.device(name)
@@ -37,7 +37,7 @@ def has_device(name: str, resources: Resources) -> bool:
 
 def all_have_device(name: str, resources: Resources) -> bool:
     """Every rank must call this. Ranks on different types of device would wait for ever."""
-    return all(resources.team.gather(has_device(name, resources)))
+    return all(resources.ranks.all_gather(has_device(name, resources)))
 
 
 def check_device(name: str, resources: Resources) -> None:

@@ -11,10 +11,10 @@ from typing import Any
 
 from rlrun.config.schema import Config
 from rlrun.config.section import AUTO
-from rlrun.evaluation import Evaluator, Score, Seeds
+from rlrun.core.ranks import Ranks
 from rlrun.policy import Policy
+from rlrun.rollout.evaluation import Evaluator, Score, Seeds
 from rlrun.runs.checkpoints import Checkpoint
-from rlrun.team import Team
 from rlrun.training.progress import Progress
 
 _LOWEST_AUTO_CAP = 10_000
@@ -23,12 +23,12 @@ _ROOM_ABOVE_LONGEST = 2
 
 @dataclass
 class Scoring:
-    """Only the leading rank has an `evaluator`. The others are told its scores."""
+    """Only the main rank has an `evaluator`. The others are told its scores."""
 
     config: Config
     policy: Policy
     progress: Progress
-    team: Team
+    ranks: Ranks
     evaluator: Evaluator | None
     has_time_limit: bool
 
@@ -43,13 +43,13 @@ class Scoring:
     def evaluate(self) -> dict[str, float]:
         """Score the present policy, keep it if it is the best, and return what to log."""
         progress, started = self.progress, time.perf_counter()
-        score = self.team.leaders(self._score("selection") if self.evaluator else None)
+        score = self.ranks.broadcast(self._score("selection") if self.evaluator else None)
         assert score
         progress.eval_return, progress.eval_step = score.mean, progress.steps
         if progress.best is None or score.mean >= progress.best["eval_return"]:
             progress.best = self.policy_checkpoint() | {"eval_return": score.mean}
         caps = (progress.longest_episode, progress.endless_cap)
-        progress.longest_episode, progress.endless_cap = self.team.leaders(caps)
+        progress.longest_episode, progress.endless_cap = self.ranks.broadcast(caps)
         capped = {"eval/capped_episodes": int(score.is_capped.sum())}
         return {
             "eval/return": score.mean,
@@ -64,7 +64,7 @@ class Scoring:
         best, present = self.progress.best, self.policy.stored()
         if best:
             self.policy.load_stored(best["policy"])
-            score = self.team.leaders(self._score("selection") if self.evaluator else None)
+            score = self.ranks.broadcast(self._score("selection") if self.evaluator else None)
             assert score
             self.progress.best = best | {"eval_return": score.mean}
             self.policy.load_stored(present)

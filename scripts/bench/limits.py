@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 import torch
 
-from rlrun.machine import usable_cores
+from rlrun.core.machine import usable_cores
 from scripts.peers.job import Job, steady_speed
 
 
@@ -29,7 +29,7 @@ def matrix_products(job: Job) -> float:
 def physics(job: Job) -> float:
     """The time inside `mujoco.batch` alone, under the actions of an untrained policy."""
     from rlrun.config.env import MujocoConfig
-    from rlrun.noise import Noise
+    from rlrun.core.noise import Noise
     from rlrun.sim.contract import Batch
     from rlrun.sim.simulator import open_simulator
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from rlrun.figures import rendered, styled
+from rlrun.tools.figures import rendered, styled
 
 
 def draw(rows: list[list[str]], file: Path) -> None:

@@ -5,7 +5,7 @@ import statistics
 import tempfile
 from collections.abc import Callable
 
-from rlrun.machine import usable_cores
+from rlrun.core.machine import usable_cores
 from scripts.bench import processes
 from scripts.bench.processes import Rows
 from scripts.peers.job import Job

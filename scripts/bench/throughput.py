@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from rlrun import formats
 from rlrun.config.schema import Config
+from rlrun.core import formats
+from rlrun.core.machine import usable_cores
 from rlrun.engine import BACKENDS
-from rlrun.machine import usable_cores
 from scripts.bench import processes
 from scripts.bench.processes import Measured
 from scripts.bench.workloads import PEERS, Workload

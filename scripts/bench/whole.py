@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rlrun import formats, load_policy
+from rlrun import load_policy
 from rlrun.config.compose import compose
+from rlrun.core import formats
 from rlrun.runs.checkpoints import Checkpoints, read_checkpoint
 from rlrun.runs.files import write_json
 from rlrun.runs.folder import Run

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from harness import ROOT
 from rlrun.algos.ppo import gae
 from rlrun.algos.ppo.advantages import normalized
-from rlrun.team import Team
+from rlrun.core.ranks import Ranks
 
 
 def column(*values):
@@ -23,7 +23,7 @@ def test_matches_the_reference_case():
     close = {"atol": 1e-4, "rtol": 0}
     torch.testing.assert_close(advantages + values, torch.tensor(case["returns"]), **close)
     expected = torch.tensor(case["normalized_advantages"])
-    torch.testing.assert_close(normalized(advantages, Team()), expected, **close)
+    torch.testing.assert_close(normalized(advantages, Ranks()), expected, **close)
 
 
 @given(st.integers(1, 70), st.floats(0, 1), st.floats(0, 1), st.integers(0, 99))

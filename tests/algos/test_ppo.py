@@ -3,7 +3,7 @@ import torch
 from torch.distributions import Categorical, Normal
 
 from harness import algorithm_of, gym, task, weights_of
-from rlrun.frames import VECTOR
+from rlrun.core.observations import VECTOR
 
 PROBE = "algo.scale_rewards=false optim.lr=0.01 schedule=constant algo.gamma=0.9 algo.epochs=4"
 

@@ -6,11 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import ROOT, tiny_config
-from rlrun.config.compose import compose, parse_overrides
+from rlrun.config.compose import compose
+from rlrun.config.overrides import parse_overrides
 from rlrun.config.parse import changed, parse_config
 from rlrun.config.yaml_files import read_yaml
 from rlrun.errors import UsageError
-from rlrun.launch.command import Command
+from rlrun.launch.command_line import CommandLine
 from rlrun.launch.single import single_config
 from rlrun.runs.folder import Run
 
@@ -18,7 +19,7 @@ TEXTS = ["1e-3", "inf", "-.5", "010", "no", "1:4", "2027-01-02", "~", "", "nULL"
 
 
 def config_of(*arguments):
-    return single_config(Command.parse(["-cd", ".", *arguments]))
+    return single_config(CommandLine.parse(["-cd", ".", *arguments]))
 
 
 def config_in(text):
@@ -124,5 +125,5 @@ def test_a_runs_config_comes_back_with_text_as_text(by_format_1):
 @pytest.mark.parametrize("name", ["ppo", "ars"])
 def test_a_stored_run_can_be_repeated(name):
     folder = ROOT / "tests/data/format_1" / name
-    repeated = single_config(Command.parse(["-cd", str(folder), "-cn", "config"]))
+    repeated = single_config(CommandLine.parse(["-cd", str(folder), "-cn", "config"]))
     assert repeated == parse_config(yaml.safe_load((folder / "config.yaml").read_text()))

@@ -15,7 +15,7 @@ from rlrun.algos.ppo import PPO
 from rlrun.engine import Readback, readback
 from rlrun.engine.dispatch import OperatorMode
 from rlrun.errors import RunError
-from rlrun.evaluation import Evaluator
+from rlrun.rollout.evaluation import Evaluator
 from rlrun.runs.folder import Run
 
 

@@ -41,7 +41,7 @@ def test_each_step_matches(name, twin):
         action = pumping(name, observation, theirs.action_space)
         observation, reward, terminated, truncated, _ = theirs.step(action)
         step = ours.step(action)
-        np.testing.assert_allclose(step.final_frame["vector"][0], observation, atol=2e-5, rtol=2e-5)
+        np.testing.assert_allclose(step.final_obs["vector"][0], observation, atol=2e-5, rtol=2e-5)
         assert step.reward.item() == pytest.approx(reward, abs=1e-4)
         assert (step.terminated.item(), step.truncated.item()) == (terminated, truncated)
         if terminated or truncated:

@@ -9,8 +9,8 @@ from gymnasium.spaces import Box
 
 from harness import Driver, tiny_config
 from rlrun.sim import Task
-from rlrun.sim.task_env import load_task
-from rlrun.sim.task_parameters import effective_parameters
+from rlrun.sim.task.env import load_task
+from rlrun.sim.task.parameters import effective_parameters
 
 BUILT_IN = ["pole", "cartpole", "pendulum", "acrobot", "mountain_car", "mountain_car_continuous"]
 
@@ -20,7 +20,7 @@ def test_a_factor_on_a_built_in_task_equals_building_it_with_that_value(env):
     def observed(overrides=""):
         driver = Driver(f"env={env} {overrides}", size=3)
         driver.reset()
-        return [driver.step(0.0 if env.endswith("car") else 2.0) for _ in range(3)][-1].frame
+        return [driver.step(0.0 if env.endswith("car") else 2.0) for _ in range(3)][-1].obs
 
     task = load_task(tiny_config(f"env={env}").env)
     assert effective_parameters(task) == task.physical_parameters != ()

@@ -14,11 +14,11 @@ def test_a_step_follows_the_equations():
     step = pole.step(-5.0)
     velocity = 0.05 + 0.1 * (4.9 * math.sin(0.1) - 0.2)
     angle = 0.1 + 0.1 * velocity
-    assert step.frame["vector"][0].tolist() == pytest.approx([angle, velocity])
-    fallen = step.final_frame["vector"][1, 0].item()
+    assert step.obs["vector"][0].tolist() == pytest.approx([angle, velocity])
+    fallen = step.final_obs["vector"][1, 0].item()
     assert step.reward.tolist() == pytest.approx([0.8 - angle, -1.2 - fallen])
     assert step.terminated.tolist() == [False, True]
-    assert step.frame["vector"][1, 0].abs() <= math.radians(2)
+    assert step.obs["vector"][1, 0].abs() <= math.radians(2)
 
 
 def test_starts_fill_their_range():
@@ -33,7 +33,7 @@ def test_pushes_multiply_the_disturbance_of_one_env_in_twenty():
         pole.reset()
         for key in ("angle", "velocity"):
             pole.env.state.tensors[key].zero_()
-        velocities.append(pole.step().frame["vector"][:, 1])
+        velocities.append(pole.step().obs["vector"][:, 1])
     calm, pushed = velocities
     assert calm.std() == pytest.approx(0.1 * 0.005, rel=0.05)
     assert (pushed != calm).float().mean() == pytest.approx(0.05, abs=0.01)

@@ -9,8 +9,8 @@ import torch
 
 import rlrun
 from harness import cli, gym
-from rlrun.export import writer
 from rlrun.policy.layers import ACTIVATIONS
+from rlrun.tools.export import writer
 
 slow = pytest.mark.slow
 

@@ -11,13 +11,13 @@ CLOCK = f"{task('Clock')} +env.kwargs.max_steps=99 +env.kwargs.dt=0.02"
 SENSORS = f"{task('Sensors')} +env.kwargs.max_steps=99 +env.kwargs.dt=0.02"
 
 
-def frames(overrides, steps, size=1, commands=None):
+def obs_layout(overrides, steps, size=1, action_layout=None):
     """The vectors that the policy gets, as [steps + 1, envs, columns]."""
     with Driver(overrides, size) as driver:
         seen = [driver.reset()] + [
-            driver.step(commands[t] if commands else 0).frame for t in range(steps)
+            driver.step(action_layout[t] if action_layout else 0).obs for t in range(steps)
         ]
-    return torch.stack([frame["vector"] for frame in seen])
+    return torch.stack([obs["vector"] for obs in seen])
 
 
 @pytest.mark.parametrize(
@@ -33,22 +33,22 @@ def frames(overrides, steps, size=1, commands=None):
 )
 @pytest.mark.parametrize("env", [CLOCK, f"{gym('Counter')} env.dt=0.02"])
 def test_what_the_policy_sees_of_a_clock(env, settings, expected):
-    assert frames(f"{env} {settings}", 6)[:, 0, 0].tolist() == pytest.approx(expected)
+    assert obs_layout(f"{env} {settings}", 6)[:, 0, 0].tolist() == pytest.approx(expected)
 
 
 def test_a_reset_refills_only_its_own_history():
     driver = Driver(f"{task('RaggedClock')} +env.kwargs.max_steps=null latency.obs.lag=2", size=2)
     driver.reset()
     steps = [driver.step() for _ in range(6)]
-    assert [step.frame["vector"][:, 0].tolist() for step in steps] == [
+    assert [step.obs["vector"][:, 0].tolist() for step in steps] == [
         [0, 100], [0, 100], [0, 101], [0, 102], [0, 103], [0, 104],
     ]  # fmt: skip
-    ended = steps[2].final_frame
+    ended = steps[2].final_obs
     assert (ended["vector"][0].item(), ended["critic"][0].item()) == (1, 3)
 
 
 def lags_of(settings, steps=12, size=3000):
-    seen = frames(f"{CLOCK} {settings}", steps, size)[..., 0]
+    seen = obs_layout(f"{CLOCK} {settings}", steps, size)[..., 0]
     return (torch.arange(steps + 1)[:, None] - seen)[6:]
 
 
@@ -65,7 +65,7 @@ def test_a_range_of_time_is_continuous():
 
 
 def test_each_episode_draws_its_lag_anew():
-    seen = frames(f"{task('Clock')} latency.obs.lag=0..3", 9, size=2000)[..., 0]
+    seen = obs_layout(f"{task('Clock')} latency.obs.lag=0..3", 9, size=2000)[..., 0]
     assert (seen[4] != seen[9]).float().mean() == pytest.approx(0.75, abs=0.04)
 
 
@@ -79,7 +79,7 @@ def test_jitter_periods_and_shared_lags():
 
 
 def test_a_dropped_frame_repeats_the_last():
-    seen = frames(f"{CLOCK} latency.obs.drop_prob=0.3", 10, size=1000)[..., 0]
+    seen = obs_layout(f"{CLOCK} latency.obs.drop_prob=0.3", 10, size=1000)[..., 0]
     is_held = seen.diff(dim=0) == 0
     assert is_held.float().mean() == pytest.approx(0.3, abs=0.02)
     assert (is_held | (seen[1:] == torch.arange(1, 11)[:, None])).all()
@@ -87,13 +87,13 @@ def test_a_dropped_frame_repeats_the_last():
 
 def test_noise_reaches_the_policy_but_not_the_critic():
     driver = Driver(f"{CLOCK} latency.obs.noise=0.5", size=4000)
-    for t, frame in enumerate([driver.reset(), driver.step().frame]):
-        assert (frame["vector"] - t).std() == pytest.approx(0.5, rel=0.05)
-        assert (frame["critic"] == t).all()
+    for t, obs in enumerate([driver.reset(), driver.step().obs]):
+        assert (obs["vector"] - t).std() == pytest.approx(0.5, rel=0.05)
+        assert (obs["critic"] == t).all()
 
 
 def test_latency_leaves_the_start_states_as_they_were():
-    assert frames("", 0, size=9).equal(frames("latency.obs.lag=0..3", 0, size=9))
+    assert obs_layout("", 0, size=9).equal(obs_layout("latency.obs.lag=0..3", 0, size=9))
 
 
 def test_sensors_by_index_keep_their_places():
@@ -101,18 +101,18 @@ def test_sensors_by_index_keep_their_places():
         "+latency.sensors.a.index=1..2 +latency.sensors.a.lag=3 "
         "+latency.sensors.b.index=4 +latency.sensors.b.lag=0"
     )
-    seen = frames(f"{CLOCK} +env.kwargs.width=5 latency.obs.lag=1 {sensors}", 5)
+    seen = obs_layout(f"{CLOCK} +env.kwargs.width=5 latency.obs.lag=1 {sensors}", 5)
     assert seen[-1, 0].tolist() == [4, 2, 2, 4, 5]
 
 
 def test_sensors_by_key_where_only_real_values_interpolate():
     driver = Driver(f"{SENSORS} latency.obs.lag=30ms +latency.sensors.camera.lag=50ms", size=1)
     driver.reset()
-    frame = [driver.step() for _ in range(6)][-1].frame
-    imu, mode = frame["vector"][0].split([2, 50])
+    obs = [driver.step() for _ in range(6)][-1].obs
+    imu, mode = obs["vector"][0].split([2, 50])
     assert (imu.tolist(), mode.nonzero().tolist()) == ([4.5, -4.5], [[4]])
-    assert frame["image0"].unique().tolist() == [3]
-    assert frame["critic"].item() == 7 * 6
+    assert obs["image0"].unique().tolist() == [3]
+    assert obs["critic"].item() == 7 * 6
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_sensors_by_key_where_only_real_values_interpolate():
 def test_what_the_actuator_gets(settings, arrivals):
     driver = Driver(f"{task('Echo')} {settings}", size=1)
     driver.reset()
-    assert [driver.step(command).reward.item() for command in (4, 5, 6, 7)] == arrivals
+    assert [driver.step(action).reward.item() for action in (4, 5, 6, 7)] == arrivals
 
 
 def test_the_gymnasium_observation_wrapper():
@@ -172,7 +172,7 @@ def test_the_history_defaults_to_what_the_lag_needs(train, settings, history):
 def test_a_nested_sensor_can_be_typed_and_inherited_noise_skips_discrete_ones():
     nested = f"{gym('Spaces')} +env.kwargs.observations=nested +env.kwargs.actions=scalar"
     with Driver(f"{nested} latency.obs.noise=0.1 +latency.sensors.arm__1.lag=9", 20) as driver:
-        first, after = driver.reset()["vector"], driver.step().final_frame
+        first, after = driver.reset()["vector"], driver.step().final_obs
     choice = slice(2, 6)
     assert after["vector"][:, choice].equal(first[:, choice].round())
     assert not after["vector"][:, choice].equal(after["critic"][:, choice])

@@ -18,7 +18,7 @@ from harness import (
     wait_until,
 )
 from rlrun.config.compose import compose
-from rlrun.launch.command import Command
+from rlrun.launch.command_line import CommandLine
 from rlrun.launch.discovery import jobs_to_resume
 from rlrun.launch.grid import expand
 from rlrun.launch.jobs import MANIFEST, Manifest, folder_name
@@ -97,7 +97,7 @@ def test_an_extension_outlasts_a_stop_and_later_seeds_can_join_at_the_new_length
 
 
 def grid_of(line):
-    return expand(Command.parse(["-m", *line.split()]), Path("sweep"))
+    return expand(CommandLine.parse(["-m", *line.split()]), Path("sweep"))
 
 
 @pytest.mark.parametrize(

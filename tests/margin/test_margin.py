@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from harness import cli, gym, task
-from rlrun.margin.result import Axis, Point
+from rlrun.tools.margin.result import Axis, Point
 
 
 def axis_with(scores, dt=None):

@@ -6,17 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.distributions import Categorical, Normal
 
-from rlrun.commands import CommandLayout
 from rlrun.config.policy import CnnConfig, GruConfig, LinearPolicyConfig, MlpConfig
-from rlrun.frames import FrameLayout
-from rlrun.noise import Noise, Random
+from rlrun.core.actions import ActionLayout
+from rlrun.core.noise import Noise, Random
+from rlrun.core.observations import ObservationLayout
+from rlrun.core.ranks import Ranks
+from rlrun.core.spaces import Space
 from rlrun.policy import Controller, Policy
 from rlrun.policy.head import ActionHead
 from rlrun.policy.layers import GruCell
 from rlrun.policy.normalizer import Normalizer, Tally
 from rlrun.policy.weights import WeightLayout
-from rlrun.spaces import Space
-from rlrun.team import Team
 from toy_envs import SPACES
 
 
@@ -35,7 +35,7 @@ def test_the_normalizer_has_the_moments_of_all_that_was_counted(rounds, offset):
             values[2] = torch.nan
             tally.add(values, torch.tensor([True, True, False]))
             counted.append(values[:2].double())
-        tally.commit(Team())
+        tally.commit(Ranks())
     samples = torch.cat(counted)
     torch.testing.assert_close(normalizer.mean, samples.mean(0))
     torch.testing.assert_close(
@@ -48,13 +48,13 @@ def test_constant_and_one_hot_columns_are_not_magnified(centres, expected):
     normalizer = Normalizer([True, True, False], centres)
     tally = Tally(normalizer, num_envs=2)
     tally.add(torch.tensor([[1.0, 5, 0], [7, 5, 1]]))
-    tally.commit(Team())
+    tally.commit(Ranks())
     assert normalizer(torch.tensor([7.0, 6, 7])).tolist() == pytest.approx(expected)
 
 
 def mixed_head():
     return ActionHead(
-        CommandLayout(Space.of(Dict(a=MultiDiscrete([2, 3]), b=Box(2, 6, (1,))), "action"))
+        ActionLayout(Space.of(Dict(a=MultiDiscrete([2, 3]), b=Box(2, 6, (1,))), "action"))
     )
 
 
@@ -92,18 +92,18 @@ def test_samples_follow_the_distribution():
     st.floats(-1e6, 1e6),
 )
 def test_any_output_gives_a_member_of_the_action_space(name, output):
-    commands = CommandLayout(Space.of(SPACES[name], "action"))
-    head = ActionHead(commands)
-    parts = commands.decode(head.command(head.mode(torch.full((1, head.outputs), output))))
-    assert commands.space.row_as_sample([part.numpy() for part in parts], 0) in SPACES[name]
+    action_layout = ActionLayout(Space.of(SPACES[name], "action"))
+    head = ActionHead(action_layout)
+    parts = action_layout.decode(head.action(head.mode(torch.full((1, head.outputs), output))))
+    assert action_layout.space.row_as_sample([part.numpy() for part in parts], 0) in SPACES[name]
 
 
 @pytest.mark.parametrize("name", [name for name in SPACES if name != "text"])
 def test_frames_decode_to_the_observations_that_they_encode(name):
-    frames = FrameLayout(Space.of(SPACES[name], "observation"))
-    pairs = zip(frames.space.leaves, frames.space.split(SPACES[name].sample()), strict=True)
+    obs_layout = ObservationLayout(Space.of(SPACES[name], "observation"))
+    pairs = zip(obs_layout.space.leaves, obs_layout.space.split(SPACES[name].sample()), strict=True)
     parts = [torch.from_numpy(np.asarray(part, leaf.wire_dtype)[None]) for leaf, part in pairs]
-    torch.testing.assert_close(frames.decode(frames.encode(parts)), parts)
+    torch.testing.assert_close(obs_layout.decode(obs_layout.encode(parts)), parts)
 
 
 def test_the_gru_is_torchs():
@@ -126,13 +126,13 @@ def test_a_population_acts_as_its_members_would_alone(kind, space):
     policy = policy_of(kind, SPACES[space], Box(-np.inf, np.inf, (2,)))
     layout: WeightLayout = policy.layout
     population = 0.05 * torch.randn(3, layout.size)
-    frame = {
+    obs = {
         key: (9 * torch.rand(blank.shape)).to(blank.dtype)
-        for key, blank in policy.frames.blank(3).items()
+        for key, blank in policy.obs_layout.blank(3).items()
     }
-    together, _ = policy(frame, policy.fresh_memory(frame), layout.views(population))
+    together, _ = policy(obs, policy.fresh_memory(obs), layout.views(population))
     for row, weights in enumerate(population):
-        alone, _ = policy(frame, policy.fresh_memory(frame), layout.views(weights))
+        alone, _ = policy(obs, policy.fresh_memory(obs), layout.views(weights))
         torch.testing.assert_close(together[row], alone[row])
 
 
@@ -173,8 +173,8 @@ def test_the_controller_keeps_offsets_and_refuses_bad_observations():
     ],
 )
 def test_outputs_around_zero_can_move_any_action(low, high, expected):
-    commands = CommandLayout(Space.of(Box(low, high, (1,)), "action"))
-    assert commands.scale(torch.tensor([[-1.0], [0], [1]])).flatten().tolist() == expected
+    action_layout = ActionLayout(Space.of(Box(low, high, (1,)), "action"))
+    assert action_layout.scale(torch.tensor([[-1.0], [0], [1]])).flatten().tolist() == expected
 
 
 @pytest.mark.parametrize(("name", "value"), [("offset", 0.7), ("image", np.full((12, 10, 3), 300))])
@@ -189,5 +189,5 @@ def test_shrinking_scales_wide_values_down_and_leaves_narrow_ones():
     normalizer = Normalizer([True, True], magnifies=False)
     tally = Tally(normalizer, 2)
     tally.add(torch.tensor([[-4.0, 0.9], [4.0, 1.1]]))
-    tally.commit(Team())
+    tally.commit(Ranks())
     assert normalizer(torch.tensor([2.0, 1.5])).tolist() == pytest.approx([0.5, 0.5])

@@ -16,7 +16,11 @@ from hypothesis import strategies as st
 from harness import ROOT, cli, task, tiny_config
 from rlrun.config.keys import with_values
 from rlrun.launch.jobs import Job, Manifest
-from rlrun.report.statistics import aggregate_curve, interquartile_mean, probability_of_beating
+from rlrun.tools.report.statistics import (
+    aggregate_curve,
+    interquartile_mean,
+    probability_of_beating,
+)
 
 HOSTILE = "<script>document.title='run'</script> $x_1$ & [b]100%"
 

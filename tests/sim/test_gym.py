@@ -52,8 +52,8 @@ def test_the_final_observation_survives_an_env_that_reuses_its_array():
         drawn = driver.reset()["vector"][0, 1]
         driver.step()
         step = driver.step(0.5)
-    assert step.final_frame["vector"][0].tolist() == [2, drawn]
-    assert step.frame["vector"][0, 0] == 0 and step.frame["vector"][0, 1] != drawn
+    assert step.final_obs["vector"][0].tolist() == [2, drawn]
+    assert step.obs["vector"][0, 0] == 0 and step.obs["vector"][0, 1] != drawn
     assert (step.reward.item(), step.terminated.item()) == (0.5 * drawn, True)
 
 
@@ -61,7 +61,7 @@ def test_neighbouring_seeds_share_no_episode():
     draws = []
     for seed in (0, 1):
         with Driver(f"{gym('Counter')} +env.kwargs.length=1", size=16, seed=seed) as driver:
-            draws += [driver.reset()["vector"], driver.step().frame["vector"]]
+            draws += [driver.reset()["vector"], driver.step().obs["vector"]]
     assert len(torch.cat(draws)[:, 1].unique()) == 64
 
 

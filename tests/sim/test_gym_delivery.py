@@ -13,7 +13,7 @@ import tricky_envs
 from harness import ROOT, TINY, cli
 from rlrun.errors import UsageError
 from rlrun.runs.folder import Run
-from rlrun.sim.gym_factory import Wrapping
+from rlrun.sim.gym.factory import Wrapping
 from tricky import tricky, wrapped
 
 
@@ -107,8 +107,8 @@ def test_the_export_names_what_the_robot_must_apply(train):
 def test_a_stored_run_whose_statistics_were_never_saved_opens_and_says_so():
     """The first release trained this on CartPole, under NormalizeObservation."""
     run = Run(Path(shutil.copytree(ROOT / "tests/data/normalized_by_wrapper", "run")))
-    for command in ("eval run", "export run", "resume run steps=256", "eval run"):
-        result = cli(command)
+    for action in ("eval run", "export run", "resume run steps=256", "eval run"):
+        result = cli(action)
         assert result.status == 0 and "never saved" in result.out + result.err
     assert run.summary["steps"] == 256 and run.config.env.wrappers
     with pytest.warns(UserWarning, match="never saved"):

@@ -11,7 +11,7 @@ import tricky_envs
 from harness import TINY, assert_same_run, cli, weights_of
 from interruptions import train_with_a_stop
 from rlrun.errors import UsageError
-from rlrun.sim.reach import Reach
+from rlrun.variables.reach import Reach
 from tricky import tricky, wrapped
 
 LAPS = wrapped("Laps", key="train_wrappers")

@@ -25,8 +25,8 @@ def test_the_final_observation_is_the_one_from_before_the_reset():
             steps[env] = [driver.step(1.0) for _ in range(5)][-1]
     assert steps[SHORT].truncated.all() and not steps[SHORT].terminated.any()
     assert not steps[BALANCE].done.any()
-    torch.testing.assert_close(steps[SHORT].final_frame["critic"], steps[BALANCE].frame["critic"])
-    assert not steps[SHORT].frame["critic"].allclose(steps[BALANCE].frame["critic"], atol=0.05)
+    torch.testing.assert_close(steps[SHORT].final_obs["critic"], steps[BALANCE].obs["critic"])
+    assert not steps[SHORT].obs["critic"].allclose(steps[BALANCE].obs["critic"], atol=0.05)
 
 
 def test_a_finite_horizon_does_not_bootstrap():
@@ -62,10 +62,10 @@ def test_ars_and_latency_work_on_it(train):
 
 def test_groups_go_where_the_task_sends_them():
     with Driver(variant("Routed"), size=2) as driver:
-        frame = driver.reset()
+        obs = driver.reset()
         assert [leaf.name for leaf in driver.env.spec.observations.leaves] == ["actor", "shared"]
-    assert frame["vector"][0, 5:].tolist() == [3]
-    assert frame["critic"][0, 5:].tolist() == [7, 8] and driver.env.spec.critic_width == 7
+    assert obs["vector"][0, 5:].tolist() == [3]
+    assert obs["critic"][0, 5:].tolist() == [7, 8] and driver.env.spec.critic_width == 7
 
 
 def test_a_route_to_no_group_is_refused():
@@ -139,7 +139,7 @@ def test_a_checkpoint_with_only_the_step_count_still_resumes():
 
 
 def test_gpus_are_initialized_before_their_generators_are_read_and_not_probed(monkeypatch):
-    from rlrun.sim import mjlab_env
+    from rlrun.sim.mjlab import env as mjlab_env
 
     def init():
         monkeypatch.setattr(torch.cuda, "default_generators", (None, torch.Generator()))

@@ -24,17 +24,17 @@ def test_whole_episodes_match_gymnasium(name, twin):
     theirs, endings = gymnasium.make(twin), 0
     theirs.action_space.seed(0)
     with Driver(f"env={name} env.workers=0", size=1) as ours:
-        frame = ours.reset()
+        obs = ours.reset()
         observation, _ = theirs.reset(seed=ours.env.exchange.episode_seed(0))
         for _ in range(1001 if name in ("half_cheetah", "swimmer") else 300):
-            np.testing.assert_array_equal(frame["vector"][0], np.float32(observation))
+            np.testing.assert_array_equal(obs["vector"][0], np.float32(observation))
             action = theirs.action_space.sample()
             observation, reward, terminated, truncated, _ = theirs.step(action)
             step = ours.step(action)
-            np.testing.assert_array_equal(step.final_frame["vector"][0], np.float32(observation))
+            np.testing.assert_array_equal(step.final_obs["vector"][0], np.float32(observation))
             assert step.reward.item() == pytest.approx(reward, abs=1e-5)
             assert (step.terminated.item(), step.truncated.item()) == (terminated, truncated)
-            frame = step.frame
+            obs = step.obs
             if terminated or truncated:
                 endings += 1
                 observation, _ = theirs.reset(seed=ours.env.exchange.episode_seed(0))
@@ -45,9 +45,9 @@ def test_finished_episodes_get_no_more_physics():
     driver, lengths = Driver("env=hopper", size=6, autoreset=False), torch.zeros(6)
     driver.reset()
     alive = torch.ones(6, dtype=torch.bool)
-    for command in torch.rand(300, 6, 3, generator=torch.Generator().manual_seed(0)) * 2 - 1:
+    for action in torch.rand(300, 6, 3, generator=torch.Generator().manual_seed(0)) * 2 - 1:
         lengths += alive
-        alive &= ~driver.step(command).done
+        alive &= ~driver.step(action).done
     assert not alive.any() and len(lengths.unique()) > 1
     np.testing.assert_allclose(driver.env._sims.time, 0.008 * lengths, rtol=1e-5)
 
@@ -57,7 +57,7 @@ def test_randomized_physics_is_the_same_in_the_batch_and_in_gymnasium(parameter)
     def trajectory(env, randomize):
         with Driver(f"{env} env.workers=0 {randomize}", size=2) as driver:
             driver.reset()
-            return torch.stack([driver.step([0.03, -0.02, 0.1]).frame["vector"] for _ in range(60)])
+            return torch.stack([driver.step([0.03, -0.02, 0.1]).obs["vector"] for _ in range(60)])
 
     randomize = f"+randomize.{parameter}=0.2..0.6"
     batched = trajectory("env=hopper", randomize)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from harness import Driver, cli
-from rlrun.sim.gym_factory import GymFactory
-from rlrun.sim.gym_physics import RandomizedPhysics
+from rlrun.sim.gym.factory import GymFactory
+from rlrun.sim.gym.physics import RandomizedPhysics
 
 mujoco = pytest.importorskip("mujoco", minversion="4.2")
 
@@ -87,7 +87,7 @@ def test_an_env_that_sets_its_mass_at_every_step_trains_and_resumes(train, monke
     settings = "env=gym env.workers=0 env.id=Loaded-v0 +randomize.mass=2"
     with Driver(settings, size=2) as driver:
         driver.reset()
-        assert np.allclose(driver.step().frame["vector"], 10)
+        assert np.allclose(driver.step().obs["vector"], 10)
     resumed = cli(f"resume {train(f'{settings} steps=128')} steps=256")
     assert resumed.status == 0 and "again" not in resumed.out
 
@@ -96,10 +96,10 @@ def test_a_stored_run_goes_on_without_a_factor_that_is_no_longer_offered(train, 
     spec = gymnasium.envs.registration.EnvSpec("Cart-v0", Cart, max_episode_steps=7)
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("rlrun.sim.physics.parameters_of", lambda _: ("friction",))
+        earlier_release.setattr("rlrun.sim.mujoco.physics.parameters_of", lambda _: ("friction",))
         run = train("env=gym env.workers=0 env.id=Cart-v0 +randomize.friction=2 steps=128")
-    for command in (f"eval {run}", f"resume {run} steps=256"):
-        result = cli(command)
+    for action in (f"eval {run}", f"resume {run} steps=256"):
+        result = cli(action)
         assert result.status == 0 and "randomize.friction is left out" in result.out + result.err
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from harness import Driver, cli
-from rlrun.sim.gym_physics import RandomizedPhysics, physical_parameters
+from rlrun.sim.gym.physics import RandomizedPhysics, physical_parameters
 
 mujoco = pytest.importorskip("mujoco", minversion="4.2")
 mj_forward = mujoco.mj_forward  # as `from mujoco import mj_forward` would

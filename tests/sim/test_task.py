@@ -13,7 +13,7 @@ def test_a_parameter_is_drawn_per_env_and_per_episode():
     def strength():
         nonlocal spin
         step = driver.step(0.01)
-        gain, spin = step.final_frame["vector"][:, 2] - spin, step.frame["vector"][:, 2]
+        gain, spin = step.final_obs["vector"][:, 2] - spin, step.obs["vector"][:, 2]
         return gain / (0.05 * 3 * 0.01)
 
     drawn = torch.stack([strength() for _ in range(201)])

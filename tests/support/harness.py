@@ -19,7 +19,8 @@ import torch
 from rlrun.cli.main import dispatch
 from rlrun.config.compose import compose
 from rlrun.config.parse import changed
-from rlrun.noise import Noise
+from rlrun.core.noise import Noise
+from rlrun.rollout.conditions import build_env
 from rlrun.runs.checkpoints import load_checkpoint
 from rlrun.runs.folder import Run
 from rlrun.sim.contract import Batch
@@ -27,7 +28,6 @@ from rlrun.sim.simulator import open_simulator
 from rlrun.training.assembly import build_algorithm
 from rlrun.training.plan import make_plan
 from rlrun.training.resources import Resources
-from rlrun.world import make_world
 
 SUPPORT = Path(__file__).parent
 ROOT = SUPPORT.parents[1]
@@ -94,7 +94,7 @@ class Driver:
 
     def __init__(self, overrides, size, seed=0, changes=None, **batch):
         config = changed(tiny_config(overrides), changes or {})
-        self.env = make_world(
+        self.env = build_env(
             open_simulator(config.env), Batch(size, CPU, **batch), [config.conditions]
         )
         self.noise, self.seed, self.steps = Noise(size, 1, CPU), seed, 0
@@ -108,12 +108,12 @@ class Driver:
     def reset(self):
         return _cloned(self.env.reset(self.noise.draw(self.seed, "reset")))
 
-    def step(self, command=0.0):
+    def step(self, action=0.0):
         self.steps += 1
         noise = self.noise.draw(self.seed, self.steps)
         width = sum(leaf.size for leaf in self.env.spec.actions.leaves)
-        command = torch.as_tensor(command, dtype=torch.float32)
-        self.env.send(command.expand(self.env.batch.size, width), noise)
+        action = torch.as_tensor(action, dtype=torch.float32)
+        self.env.send(action.expand(self.env.batch.size, width), noise)
         self.env.simulate()
         step = self.env.receive(noise)
         return type(step)(*map(_cloned, step))
@@ -147,9 +147,9 @@ def cli(line):
 
 def start(line, **options):
     """Start a command line as a process of its own."""
-    command = [sys.executable, "-m", "rlrun", *shlex.split(line)]
+    action = [sys.executable, "-m", "rlrun", *shlex.split(line)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, **pipes, **options)
+    return subprocess.Popen(action, **pipes, **options)
 
 
 def finish(process, seconds=240):

@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 from harness import tiny_config
+from rlrun.core.display import Display
 from rlrun.errors import Stopped
-from rlrun.reporter import Reporter
 from rlrun.runs.folder import Run
-from rlrun.training.job import train
 from rlrun.training.resources import Resources
+from rlrun.training.trainer import train
 
 
-class AtIteration(Reporter):
+class AtIteration(Display):
     def __init__(self, number, action):
         self.left, self.action = number, action
 
@@ -26,8 +26,8 @@ class AtIteration(Reporter):
 
 def train_with_a_stop(overrides, after, folder=None):
     folder = Path(folder or tempfile.mkdtemp(dir="."))
-    reporter = AtIteration(after, lambda: signal.raise_signal(signal.SIGTERM))
+    display = AtIteration(after, lambda: signal.raise_signal(signal.SIGTERM))
     with pytest.raises(Stopped):
-        train(tiny_config(overrides), folder, Resources(cores=1), reporter)
+        train(tiny_config(overrides), folder, Resources(cores=1), display)
     assert Run(folder).summary["status"] == "interrupted"
     return Run(folder)

@@ -7,7 +7,7 @@ import traceback
 
 import pytest
 
-from rlrun.imports import require
+from rlrun.core.imports import require
 
 # Without mjlab, which even a full environment lacks, so that there no failure is excused.
 EXTRA_OF_MODULE = {
@@ -37,7 +37,7 @@ class MissingExtras:
 
     def find_spec(self, name, path, target=None):
         """As the last finder, it hears of each module that rlrun requires in vain."""
-        callers = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+        callers = (obs.f_code for obs, _ in traceback.walk_stack(sys._getframe()))
         if name in self._missing and require.__code__ in callers:
             self._wanted.add(name)
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from rlrun.config.compose import compose
-from rlrun.team import Team
+from rlrun.core.ranks import Ranks
 from rlrun.training.plan import make_plan
 from rlrun.training.resources import Resources
 
@@ -22,8 +22,8 @@ def one_gpu(monkeypatch):
     )
 
 
-def planned(overrides, team=Team()):  # noqa: B008
-    return make_plan(compose(overrides.split()), Resources(2, team=team), print).config
+def planned(overrides, ranks=Ranks()):  # noqa: B008
+    return make_plan(compose(overrides.split()), Resources(2, ranks=ranks), print).config
 
 
 @pytest.mark.parametrize(
@@ -49,6 +49,6 @@ def test_only_a_long_run_waits_for_fusing_unless_it_is_asked_for():
 
 
 def test_ranks_take_a_gpu_only_if_all_have_one(monkeypatch):
-    monkeypatch.setattr(Team, "gather", lambda self, value: [value, False])
-    monkeypatch.setattr(Team, "sum_", lambda self, tensor: tensor)
-    assert planned(f"env=cartpole {SHAPE} algo.num_envs=8192", Team(size=2)).device == "cpu"
+    monkeypatch.setattr(Ranks, "gather", lambda self, value: [value, False])
+    monkeypatch.setattr(Ranks, "sum_", lambda self, tensor: tensor)
+    assert planned(f"env=cartpole {SHAPE} algo.num_envs=8192", Ranks(size=2)).device == "cpu"

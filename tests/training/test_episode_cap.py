@@ -9,7 +9,7 @@ from interruptions import train_with_a_stop
 @pytest.fixture(autouse=True)
 def small_caps(monkeypatch, request):
     if not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr("rlrun.world.LONGEST_EPISODE", 1200)
+        monkeypatch.setattr("rlrun.rollout.conditions.LONGEST_EPISODE", 1200)
         monkeypatch.setattr("rlrun.training.scoring._LOWEST_AUTO_CAP", 100)
 
 

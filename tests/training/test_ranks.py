@@ -24,9 +24,9 @@ class ByRank(toy_tasks.Clock):
 def start_ranks(line):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    team = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+    ranks = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
     loopback = {"GLOO_SOCKET_IFNAME": "lo"}
-    return [start(line, env=os.environ | team | loopback | {"RANK": rank}) for rank in "01"]
+    return [start(line, env=os.environ | ranks | loopback | {"RANK": rank}) for rank in "01"]
 
 
 def run_ranks(line):

@@ -9,23 +9,23 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from harness import TINY, cli, finish, shell, start, task, wait_until
 from rlrun.config.compose import compose, task_values
-from rlrun.launch.command import Command
+from rlrun.core.display import SweepDisplay
+from rlrun.launch.command_line import CommandLine
 from rlrun.launch.grid import task_overrides
 from rlrun.launch.jobs import Job
 from rlrun.launch.single import single_config
-from rlrun.reporter import SweepReporter
 from rlrun.runs.folder import Run, find_runs
-from rlrun.tune.objective import Objective
-from rlrun.tune.setup import open_search
-from rlrun.tune.space import space_of
-from rlrun.tune.winner import Finalist, write_winner
+from rlrun.tools.tune.objective import Objective
+from rlrun.tools.tune.setup import open_search
+from rlrun.tools.tune.space import space_of
+from rlrun.tools.tune.winner import Finalist, write_winner
 
 BANDIT = f"{TINY['ppo']} {task('Bandit')} +env.kwargs.discrete=false eval.episodes=20"
 TUNE = f"tune {BANDIT} hydra.sweep.dir=study 'optim.lr=tag(log,interval(1e-6,3e-2))'"
 
 
 def distributions(*arguments):
-    command = Command.parse(arguments)
+    command = CommandLine.parse(arguments)
     return space_of(task_overrides(command), task_values(command.composed)).distributions
 
 
@@ -89,7 +89,7 @@ def test_the_time_to_a_return_prefers_trials_that_reach_it():
 
 def opened():
     arguments = [*BANDIT.split(), "hydra.sweep.dir=study", "optim.lr=interval(0.1,0.2)"]
-    return open_search(Command.parse([*arguments, "algo.epochs=1,2"]), Objective())
+    return open_search(CommandLine.parse([*arguments, "algo.epochs=1,2"]), Objective())
 
 
 def journal_of_one_trial():
@@ -142,14 +142,14 @@ def test_a_search_of_format_1_goes_on():
 def test_the_winner_keeps_values_that_another_part_of_its_recipe_would_replace():
     config = compose(["algo=ars", "latency.obs.lag=2", "steps=2e6", "algo.sigma=0.5"])
     write_winner(Finalist(None, [Job(Path("run"), config)], Objective()), Path())
-    assert single_config(Command.parse(["-cd", ".", "-cn", "best"])) == config
+    assert single_config(CommandLine.parse(["-cd", ".", "-cn", "best"])) == config
 
 
 @pytest.mark.slow
 def test_a_trial_that_was_killed_while_it_drew_its_values_is_not_a_failure():
     with opened() as search:
         drawn = search.study.ask().suggest_categorical("algo.epochs", ["1", "2"])
-        search.run(1, SweepReporter())
+        search.run(1, SweepDisplay())
     (trial,) = trials()
     assert (trial.state.name, trial.params["algo.epochs"]) == ("COMPLETE", drawn)
 

@@ -11,11 +11,11 @@ from rlrun.algos.base import Algorithm
 from rlrun.algos.population import Population
 from rlrun.algos.setup import Setup
 from rlrun.config.optim import OptimConfig
+from rlrun.core.tensors import Buffers, Tensors, as_tensors
 from rlrun.engine import Step, exact_arithmetic
 from rlrun.errors import UsageError
 from rlrun.optim.flat import FlatOptimizer
 from rlrun.optim.rate import Schedule
-from rlrun.tensors import Buffers, Tensors, as_tensors
 
 _SEARCH_SETTINGS = {"top", "sigma", "antithetic", "sampling", "precision"}
 
@@ -31,7 +31,7 @@ class ARS(Algorithm):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         settings, weights = self.settings, self.policy.layout.size
-        directions = _directions(settings, weights, setup.team.size)
+        directions = _directions(settings, weights, setup.ranks.size)
         signs = 2 if settings.antithetic else 1
         self.collector = Population(
             setup,
@@ -78,13 +78,13 @@ class ARS(Algorithm):
             step, accumulator = with_momentum(step, self.accumulator, given["momentum"])
             self.accumulator.copy_(accumulator)
         # Episodes vary in length, so the run's number of generations can only be extrapolated.
-        steps_done = clock.steps_done + self.setup.team.sum_(played.lengths.sum())
+        steps_done = clock.steps_done + self.setup.ranks.all_reduce_(played.lengths.sum())
         lr = self._schedule(clock.iteration, (clock.iteration + 1) * clock.total_steps / steps_done)
         self.optimizer.step(self.policy.weights, -step, lr)
         self._logged.assign({"lr": lr, "step_norm": torch.linalg.vector_norm(step)})
 
     def scalars(self) -> Tensors:
-        returns = self.setup.team.stacked(self.collector.returns)
+        returns = self.setup.ranks.stacked(self.collector.returns)
         spread = {"return_max": returns.amax(), "return_std": returns.std(correction=0)}
         return {f"train/{name}": value for name, value in (self._logged.tensors | spread).items()}
 

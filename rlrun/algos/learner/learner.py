@@ -13,13 +13,13 @@ from rlrun.algos.learner.model import Model
 from rlrun.algos.learner.separability import is_separable
 from rlrun.algos.setup import Setup
 from rlrun.config.algo import check_minibatches
+from rlrun.core.noise import seeded_generator
+from rlrun.core.tensors import Tensors, borrow, lasting_zeros
 from rlrun.engine import Sample, Step, is_asynchronous
 from rlrun.errors import UsageError
-from rlrun.noise import seeded_generator
 from rlrun.optim.flat import FlatOptimizer
 from rlrun.optim.rate import LearningRate
 from rlrun.optim.rules import clip_factor
-from rlrun.tensors import Tensors, borrow, lasting_zeros
 
 KL = "train/kl"  # the diagnostic that `target_kl` and `schedule=adaptive_kl` go by
 
@@ -50,8 +50,8 @@ class Learner(nn.Module):
     ) -> None:
         super().__init__()
         borrow(self, model=model)
-        (steps, envs), ranks, updates = shape, setup.team.size, epochs * minibatches
-        check_minibatches(envs * ranks, steps, minibatches, sequence_steps, ranks)
+        (steps, envs), world_size, updates = shape, setup.ranks.size, epochs * minibatches
+        check_minibatches(envs * world_size, steps, minibatches, sequence_steps, world_size)
         rows = steps * envs // minibatches
         # The actor and a critic each keep every activation and its gradient.
         activations = 16 * rows * model.policy.activations
@@ -63,7 +63,7 @@ class Learner(nn.Module):
         )
         self.optimizer = FlatOptimizer(setup.optim, model.layout.shapes)
         self.rate = LearningRate(setup.schedule, setup.optim.lr, updates)
-        self._total_iterations = (setup.clock.total_steps / (steps * envs * ranks)).ceil()
+        self._total_iterations = (setup.clock.total_steps / (steps * envs * world_size)).ceil()
 
         self._starts = torch.arange(steps * envs).view(-1, envs)[::sequence_steps].flatten()
         self._offsets = envs * torch.arange(sequence_steps)[:, None]
@@ -73,7 +73,9 @@ class Learner(nn.Module):
         self._tags: list[str] = []  # of the diagnostics, once the loss has been called
         self._totals = torch.zeros(0)  # of those, the gradient's norm, and 1 for each update
 
-        self._lanes = split(self._order.shape[1], sequence_steps, setup.lanes, 1 / (rows * ranks))
+        self._lanes = split(
+            self._order.shape[1], sequence_steps, setup.lanes, 1 / (rows * world_size)
+        )
         self._beginning = Step(self._begin, is_local=True)
         self._updates = self._update_steps()
         self.steps = [*self._updates, self._beginning]
@@ -119,7 +121,7 @@ class Learner(nn.Module):
             functools.partial(self._try, sampled), sampled / sequences, self._separable_rows
         )
         with_gradient = functools.partial(Step, uses_autograd=True, is_local=True, sample=sample)
-        if self._setup.team.size == 1 and sum(lane.chunks for lane in self._lanes) == 1:
+        if self._setup.ranks.size == 1 and sum(lane.chunks for lane in self._lanes) == 1:
             return [with_gradient(self._descend_by_whole_minibatch)]
         adders = [functools.partial(self._add_chunk, lane) for lane in self._lanes]
         return [with_gradient(*adders), Step(self._descend_by_lanes, is_local=True)]
@@ -131,11 +133,11 @@ class Learner(nn.Module):
         (add_chunks, descend), (first, *others) = self._updates, self._lanes
         for _ in range(count):
             add_chunks.run(first.chunks)
-            if self._setup.team.size > 1:
+            if self._setup.ranks.size > 1:
                 for lane in others:  # so that the ranks exchange one message
                     first.total += lane.total
                     lane.total.zero_()
-                self._setup.team.sum_(first.total)
+                self._setup.ranks.all_reduce_(first.total)
             descend.run(1)
 
     def _begin(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from torch import Tensor
 
-from rlrun.tensors import Tensors
+from rlrun.core.tensors import Tensors
 
 
 class Minibatch(Mapping[str, Tensor]):

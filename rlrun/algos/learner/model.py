@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import torch
 from torch import nn
 
+from rlrun.core.tensors import borrow
 from rlrun.policy import Policy
 from rlrun.policy.weights import Weight, WeightLayout
-from rlrun.tensors import borrow
 
 
 class Model(nn.Module):

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from rlrun.algos.learner.minibatch import Loss, Minibatch
+from rlrun.core.tensors import Tensors
 from rlrun.engine.dispatch import OperatorMode
-from rlrun.tensors import Tensors
 
 _PRIMES = (53, 59, 61, 67, 71)
 _ALONE = 20

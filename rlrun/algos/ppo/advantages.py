@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rlrun.team import Team
+from rlrun.core.ranks import Ranks
 
 
 def gae(
@@ -37,9 +37,9 @@ def _ahead(values: Tensor, steps: int) -> Tensor:
     return torch.cat([values[steps:], torch.zeros_like(values[:steps])])
 
 
-def normalized(advantages: Tensor, team: Team) -> Tensor:
+def normalized(advantages: Tensor, ranks: Ranks) -> Tensor:
     """Advantages with mean 0 and unbiased standard deviation 1 over all ranks' rollouts."""
-    count = advantages.numel() * team.size
-    centred = advantages - team.sum_(advantages.sum()) / count
-    variance = team.sum_(centred.square().sum()) / (count - 1)
+    count = advantages.numel() * ranks.size
+    centred = advantages - ranks.all_reduce_(advantages.sum()) / count
+    variance = ranks.all_reduce_(centred.square().sum()) / (count - 1)
     return centred / (variance.sqrt() + 1e-8)

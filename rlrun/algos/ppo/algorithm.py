@@ -19,14 +19,14 @@ from rlrun.algos.ppo.reward_scale import RewardScale
 from rlrun.algos.rollouts import Decision, Rollouts
 from rlrun.algos.setup import Setup
 from rlrun.config.section import refuse_if_set
+from rlrun.core.noise import Random, seeded_generator
+from rlrun.core.observations import CRITIC, Observations
+from rlrun.core.tensors import Tensors, as_tensors
 from rlrun.engine import Step
-from rlrun.frames import CRITIC, Frame
-from rlrun.noise import Random, seeded_generator
 from rlrun.policy import Memory, Weight
 from rlrun.policy.distributions import Gaussian
 from rlrun.policy.policy import HIDDEN
 from rlrun.sim.contract import Transition
-from rlrun.tensors import Tensors, as_tensors
 
 _FINAL = "final/"  # before the keys of the critic's inputs after a step
 
@@ -78,10 +78,10 @@ class PPO(Algorithm):
         )
         self.collector.tally(CRITIC, self.model.critic_normalizer)
         shape = self.collector.shape
-        self.reward_scale = RewardScale(shape, settings.gamma, setup.team)
+        self.reward_scale = RewardScale(shape, settings.gamma, setup.ranks)
         self.correlated_noise = None
         if settings.noise_correlation:
-            width = head.commands.box_width
+            width = head.action_layout.box_width
             self.correlated_noise = CorrelatedNoise(shape[1], width, settings.noise_correlation)
         targets = {
             key: torch.zeros(shape) for key in ("log_prob", "next_value", "advantage", "return")
@@ -114,19 +114,19 @@ class PPO(Algorithm):
         self._estimate_advantages()
         self.learner.learn()
 
-    def act(self, frame: Frame, memory: Memory, random: Random) -> Decision:
+    def act(self, obs: Observations, memory: Memory, random: Random) -> Decision:
         model = self.model
-        inputs = model.inputs(frame, memory)
+        inputs = model.inputs(obs, memory)
         outputs, value, states = model.step(inputs)
         if self.correlated_noise:
             random = CorrelatedRandom(random, self.correlated_noise)
         choice = self.policy.head.sample(outputs, model.views, random)
-        memory = self.policy.remember(memory, frame, choice, None) | states
+        memory = self.policy.remember(memory, obs, choice, None) | states
         return Decision(choice, memory, inputs | {"outputs": outputs, "value": value})
 
     def after_step(self, transition: Transition, memory: Memory) -> Tensors:
         """Keeps what the critic would be given if the episode went on."""
-        inputs = self.model.inputs(transition.final_frame, memory)
+        inputs = self.model.inputs(transition.final_obs, memory)
         stored = {_FINAL + key: value for key, value in inputs.items() if key != HIDDEN}
         return stored | {"discounted": self.reward_scale.follow(transition.reward, transition.done)}
 
@@ -149,7 +149,7 @@ class PPO(Algorithm):
         )
         rollout["log_prob"].copy_(log_prob.view_as(advantages))
         rollout["return"].copy_(advantages + rollout["value"])
-        rollout["advantage"].copy_(normalized(advantages, self.setup.team))
+        rollout["advantage"].copy_(normalized(advantages, self.setup.ranks))
 
     def loss(self, batch: Minibatch, prediction: Prediction) -> tuple[Tensor, Tensors]:
         """Each sample's loss, and diagnostics whose means are logged under their tags."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor
 
-from rlrun.tensors import Tensors
+from rlrun.core.tensors import Tensors
 
 
 def next_values(

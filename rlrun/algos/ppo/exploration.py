@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rlrun.noise import Random
+from rlrun.core.noise import Random
 
 
 class CorrelatedNoise(nn.Module):

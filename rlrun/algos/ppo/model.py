@@ -8,10 +8,10 @@ from torch import Tensor
 
 from rlrun.algos.learner import Minibatch, Model
 from rlrun.config.policy import LinearPolicyConfig, MlpConfig
-from rlrun.frames import CRITIC, Frame
+from rlrun.core.observations import CRITIC, Observations
+from rlrun.core.tensors import Tensors, join_columns
 from rlrun.policy import Memory, Policy, Weight
 from rlrun.policy.policy import HIDDEN
-from rlrun.tensors import Tensors, join_columns
 
 CRITIC_HIDDEN = "critic_hidden"
 
@@ -27,9 +27,9 @@ class Prediction(NamedTuple):
     weights: Tensors  # all of them, by name
 
 
-def fresh_memory(policy: Policy, frame: Frame) -> Memory:
+def fresh_memory(policy: Policy, obs: Observations) -> Memory:
     """The policy's, and the critic's recurrent state if it has one."""
-    memory = policy.fresh_memory(frame)
+    memory = policy.fresh_memory(obs)
     return memory | {CRITIC_HIDDEN: memory[HIDDEN]} if HIDDEN in memory else memory
 
 
@@ -55,12 +55,12 @@ class ActorCritic(Model):
             [True] * privileged_width, may_keep_zero=False
         )
 
-    def inputs(self, frame: Frame, memory: Memory) -> Tensors:
+    def inputs(self, obs: Observations, memory: Memory) -> Tensors:
         """What the two networks are given: normalized, with any history and recurrent states."""
-        inputs = self.policy.inputs(frame, memory)
+        inputs = self.policy.inputs(obs, memory)
         if self._is_privileged:
             normalizer = self.critic_normalizer
-            inputs[CRITIC] = normalizer(frame[CRITIC]) if normalizer else frame[CRITIC]
+            inputs[CRITIC] = normalizer(obs[CRITIC]) if normalizer else obs[CRITIC]
         return inputs | {key: memory[key] for key in (HIDDEN, CRITIC_HIDDEN) if key in memory}
 
     def step(self, inputs: Tensors) -> tuple[Tensor, Tensor, Memory]:

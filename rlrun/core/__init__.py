@@ -1,0 +1,1 @@
+"""What every layer shares: spaces, observations, actions, tensors, random streams and ranks."""

@@ -1,0 +1,1 @@
+"""Batched MuJoCo, and the physical parameters of any MuJoCo model."""

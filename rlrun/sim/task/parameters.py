@@ -1,0 +1,84 @@
+"""Finds which of a torch task's physical parameters a factor would change anything by."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from rlrun.core.actions import ActionLayout
+from rlrun.core.noise import Noise
+from rlrun.core.spaces import Space
+from rlrun.sim.task.interface import Random, Task
+
+_ENVS = 7
+
+
+def effective_parameters(task: Task) -> tuple[str, ...]:
+    """Those that are not zero, and that a state, observation, reward or ending is computed from.
+
+    It follows the operators and not the values, so a parameter that matters only on a rare
+    contact counts too. It steps `task`, which should be one to throw away.
+    """
+    return tuple(name for name in task.physical_parameters if _has_effect(task, name))
+
+
+def _has_effect(task: Task, name: str) -> bool:
+    values = getattr(task, name) * torch.ones(_ENVS)
+    if not values.any():
+        return False
+    randomized = copy.copy(task)
+    vars(randomized)[name] = values
+    with torch.no_grad(), _Dependents(values) as dependents:
+        try:
+            results = _one_step(randomized)
+        except Exception:
+            return True  # it is read, and a run that randomizes it will report this error in full
+    return dependents.has_left_torch or dependents.include(results)
+
+
+def _one_step(task: Task) -> list[Any]:
+    noise = Noise(_ENVS, 1, torch.device("cpu"))
+    action_layout = ActionLayout(Space.of(task.action_space, "action"))
+    action = action_layout.space.join(action_layout.decode(torch.zeros(_ENVS, action_layout.width)))
+    start = task.start(Random(noise, "start"))
+    given = {key: value.clone() for key, value in start.items()}
+    state, reward, terminated = task.step(given, action, Random(noise, "step"))
+    return [start, state, reward, terminated, task.observe(state)]
+
+
+class _Dependents(TorchFunctionMode):
+    """Keeps track of the tensors that are computed from `source`, and of views of them."""
+
+    def __init__(self, source: Tensor) -> None:
+        super().__init__()
+        # Holding each tensor keeps its address from being used again.
+        self._by_address = {_address(source): source}
+        self.has_left_torch = False  # as a number or an array, which cannot be followed
+
+    def include(self, values: Any) -> bool:
+        return any(_address(tensor) in self._by_address for tensor in _tensors_in(values))
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if self.include([args, kwargs]):
+            outputs = {_address(tensor): tensor for tensor in _tensors_in(result)}
+            self._by_address |= outputs
+            self.has_left_torch |= not outputs
+        return result
+
+
+def _tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _tensors_in(item)
+
+
+def _address(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()

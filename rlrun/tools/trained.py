@@ -1,0 +1,101 @@
+"""A stored policy together with the environment to try it in."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from rlrun.config.compose import with_overrides
+from rlrun.config.keys import is_under, spell
+from rlrun.config.overrides import parse_overrides
+from rlrun.config.parse import changed, parse_config
+from rlrun.config.schema import Config
+from rlrun.config.section import AUTO, settled
+from rlrun.config.upgrade import without_idle_factors
+from rlrun.engine import configure_cpu
+from rlrun.errors import UsageError
+from rlrun.policy import Policy
+from rlrun.policy.normalizer import Normalizer
+from rlrun.rollout.conditions import check_conditions
+from rlrun.rollout.evaluation import EvaluationSettings, Evaluator, Score, Seeds, check_policy_fits
+from rlrun.runs.checkpoints import load_checkpoint
+from rlrun.sim.intake import open_for_trained, without_normalizers
+from rlrun.sim.simulator import Simulator
+from rlrun.training.resources import Resources, check_device, has_device
+
+# All other keys describe the policy, or how it was trained.
+TRIAL_KEYS = (
+    "env",
+    "latency",
+    "randomize",
+    "seed",
+    "device",
+    "threads",
+    "episode_cap",
+    "eval.episodes",
+)
+
+
+@dataclass(frozen=True)
+class Trained:
+    policy: Policy
+    config: Config  # the run's, with the user's overrides
+    simulator: Simulator
+    checkpoint: Path
+    step: int
+    resources: Resources
+
+    @property
+    def settings(self) -> EvaluationSettings:
+        return EvaluationSettings.of(self.config, self.resources.cores)
+
+    def score(self, seeds: Seeds = "fresh", statistics: Normalizer | None = None) -> Score:
+        variants = [self.config.conditions]
+        evaluator = Evaluator(
+            self.policy, self.simulator, variants, self.settings, statistics=statistics
+        )
+        with contextlib.closing(evaluator):
+            return evaluator.scores(seeds)[0]
+
+
+@contextlib.contextmanager
+def open_trained(
+    run: str | os.PathLike[str], which: str, overrides: Sequence[str], note: Callable[[str], None]
+) -> Iterator[Trained]:
+    """Uses the run's own device and threads where it can, so that logged scores are reproduced."""
+    path, checkpoint = load_checkpoint(run, which, note)
+    recorded, resources = parse_config(checkpoint["config"]), Resources.of_process()
+    given = parse_overrides(overrides)
+    config = with_overrides(recorded, overrides)
+    for key, value in given.items():
+        if not is_under(key, TRIAL_KEYS):
+            raise UsageError(
+                f"{key}={spell(value)} has no effect on a trained policy. "
+                f"These keys do: {', '.join(TRIAL_KEYS)}."
+            )
+    defaults = {
+        "device": recorded.device if has_device(recorded.device, resources) else "cpu",
+        "threads": min(settled(recorded.threads), resources.cores),
+        "eval.episodes": recorded.eval.episodes,
+    }
+    config = changed(
+        config, {key: value for key, value in defaults.items() if given.get(key, AUTO) == AUTO}
+    )
+    check_device(config.device, resources)
+    if "env.wrappers" in given and without_normalizers(recorded) == recorded:
+        config = without_normalizers(config)  # as when the run began
+    simulator = open_for_trained(config, note)
+    if not any(is_under(key, ["env", "randomize"]) for key in given):
+        config = without_idle_factors(config, simulator.spec.parameters, note)
+    check_conditions(config.conditions, simulator.spec)
+    with torch.device(resources.device(config.device)):
+        stored, actions = checkpoint["policy"], simulator.spec.actions
+        policy = Policy.from_stored(stored)
+        check_policy_fits(policy, simulator.spec, str(run))
+        if any(leaf.clip for leaf in actions.leaves):  # which a policy of format 1 does not hold
+            policy = Policy.from_stored(stored | {"actions": actions.plain()})
+    with configure_cpu(settled(config.threads)), torch.no_grad():
+        yield Trained(policy, config, simulator, path, checkpoint["step"], resources)

@@ -1,0 +1,102 @@
+"""What environments keep on their classes and modules, where all those of a process share it."""
+
+import contextlib
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from rlrun.variables.plain import fingerprint
+from rlrun.variables.reach import ABSENT, Variable
+
+
+class _Leftover(NamedTuple):
+    variable: Variable
+    first: Any
+    last: Any
+    fingerprint: int | None
+
+
+# What earlier runs in this process left in a variable, to tell that from a user's own change.
+_leftovers: dict[tuple[int, str], _Leftover] = {}
+
+
+class SharedVariables:
+    """The variables that hold plain data, with the values that they had before any training."""
+
+    def __init__(self, variables: Sequence[Variable] = ()) -> None:
+        firsts = {variable: _first_value(variable) for variable in variables}
+        plain = {
+            variable: value
+            for variable, value in firsts.items()
+            if value is ABSENT or fingerprint(value) is not None
+        }
+        self._variables, self._firsts = list(plain), _copied(list(plain.values()))
+
+    def __bool__(self) -> bool:
+        return bool(self._variables)
+
+    def first_values(self) -> list[Any]:
+        return _copied(self._firsts)
+
+    def exchange(self, values: Sequence[Any]) -> list[Any]:
+        """Give the variables these values, and return those that they had."""
+        previous = [variable.get() for variable in self._variables]
+        for variable, value, present in zip(self._variables, values, previous, strict=True):
+            if value is not present and not _is_connection(present):
+                variable.set(value)
+        return previous
+
+    def find(self, label: str) -> Variable | None:
+        return next((variable for variable in self._variables if variable.label == label), None)
+
+    def changed(self) -> list[Variable]:
+        return [variable for variable, _ in self._changed()]
+
+    def changes(self) -> dict[str, int | None]:
+        """The fingerprints of those that no longer have their first value."""
+        return {variable.label: fingerprint(variable.get()) for variable in self.changed()}
+
+    @contextlib.contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """The block works on a copy of the first values."""
+        outer = self.exchange(self.first_values())
+        try:
+            yield
+        finally:
+            self.exchange(outer)
+
+    def begin_training(self) -> None:
+        for variable, first in self._changed():
+            variable.set(*_copied([first]))
+
+    def end_training(self) -> None:
+        for variable, first in self._changed():
+            last = variable.get()
+            _leftovers[_key(variable)] = _Leftover(variable, first, last, fingerprint(last))
+
+    def _changed(self) -> list[tuple[Variable, Any]]:
+        return [
+            (variable, first)
+            for variable, first in zip(self._variables, self._firsts, strict=True)
+            if fingerprint(variable.get()) != fingerprint(first)
+            and not _is_connection(variable.get())
+        ]
+
+
+def _is_connection(value: Any) -> bool:
+    """What an env opens on first use, such as a port or a log file, stays open for all envs."""
+    return hasattr(value, "close")
+
+
+def _key(variable: Variable) -> tuple[int, str]:
+    return id(variable.owner), variable.name
+
+
+def _first_value(variable: Variable) -> Any:
+    value, left = variable.get(), _leftovers.get(_key(variable))
+    is_left_over = left and value is left.last and fingerprint(value) == left.fingerprint
+    return left.first if left and is_left_over else value
+
+
+def _copied(values: list[Any]) -> list[Any]:
+    return copy.deepcopy(values, {id(ABSENT): ABSENT})
