@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 
 import rlrun
+from rlrun.core.files import write_json
 from rlrun.runs.checkpoints import FORMAT
-from rlrun.runs.files import write_json
 
 COMMON = "recipe=none device=cpu compile=false threads=1 eval.episodes=4 eval.every=0"
 RUNS = {

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from rlrun.config.compose import compose
 from rlrun.core import formats
-from rlrun.runs.files import write_json
+from rlrun.core.files import write_json
 from rlrun.runs.folder import Run
 from scripts.bench import processes
 from scripts.pages import DOCS, replace_table

@@ -12,9 +12,9 @@ import typer
 from rlrun.cli.common import CheckpointOption, JsonOption, keeping_stdout_clean, print_json, writing
 from rlrun.core import formats
 from rlrun.core.display import Display
+from rlrun.core.files import write_atomically
 from rlrun.core.imports import require
 from rlrun.errors import RlrunError, UsageError
-from rlrun.runs.files import write_atomically
 from rlrun.terminal.console import say, show_table, warn
 
 if TYPE_CHECKING:

@@ -13,13 +13,13 @@ from omegaconf import DictConfig, open_dict
 from rlrun.config.hydra_internals import Callbacks
 from rlrun.config.overrides import quoted_value
 from rlrun.config.parse import parse_config
+from rlrun.core.files import read_json, write_json
 from rlrun.errors import Stopped, describe
 from rlrun.launch.command_line import CommandLine
 from rlrun.launch.jobs import Job
 from rlrun.launch.restarts import STUCK, checkpoint_stamp, is_stuck
 from rlrun.launch.sweep import Outcomes
 from rlrun.launch.worker import Outcome, work
-from rlrun.runs.files import read_json, write_json
 from rlrun.terminal.progress import PlainDisplay
 
 # In a launched job's folder: its config as it was checked, and what each of its starts began from.

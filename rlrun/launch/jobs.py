@@ -10,9 +10,9 @@ from typing import Any
 from rlrun.config.keys import flatten, is_under
 from rlrun.config.schema import LENGTH_KEYS, NEUTRAL_KEYS, Config
 from rlrun.config.upgrade import upgraded_request
+from rlrun.core.files import read_json, write_json
 from rlrun.core.seeds import derive_seed
 from rlrun.errors import UsageError
-from rlrun.runs.files import read_json, write_json
 from rlrun.runs.folder import Run
 
 MANIFEST = "rlrun_sweep.json"

@@ -10,13 +10,13 @@ import numpy as np
 from PIL import Image
 
 from rlrun.config.schema import Config
+from rlrun.core.files import partial_of, write_atomically
 from rlrun.core.imports import require
 from rlrun.core.noise import Noise
 from rlrun.core.observations import Observations
 from rlrun.errors import RunError, UsageError, describe
 from rlrun.policy import Policy
 from rlrun.rollout.evaluation import EvaluationSettings, Evaluator
-from rlrun.runs.files import partial_of, write_atomically
 from rlrun.sim.contract import Env, Transition, Wrapper
 from rlrun.sim.simulator import Simulator
 

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from rlrun.core.files import partial_of, staged, write_atomically
 from rlrun.errors import UsageError
-from rlrun.runs.files import partial_of, staged, write_atomically
 from rlrun.runs.folder import CHECKPOINTS, Run
 
 FORMAT = 2

@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 from rlrun.config.parse import parse_config
 from rlrun.config.schema import Config
 from rlrun.config.yaml_files import RUN_CONFIG, RUN_META, as_yaml, read_yaml
+from rlrun.core.files import read_json, write_atomically, write_json
 from rlrun.errors import UsageError
-from rlrun.runs.files import read_json, write_atomically, write_json
 from rlrun.runs.lines import Line, read_lines
 from rlrun.runs.walk import walk
 

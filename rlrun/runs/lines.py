@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rlrun.runs.files import write_atomically
+from rlrun.core.files import write_atomically
 
 
 class Line(NamedTuple):

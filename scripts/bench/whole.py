@@ -12,8 +12,8 @@ import numpy as np
 from rlrun import load_policy
 from rlrun.config.compose import compose
 from rlrun.core import formats
+from rlrun.core.files import write_json
 from rlrun.runs.checkpoints import Checkpoints, read_checkpoint
-from rlrun.runs.files import write_json
 from rlrun.runs.folder import Run
 from rlrun.training.plan import make_plan
 from rlrun.training.resources import Resources

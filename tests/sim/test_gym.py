@@ -21,7 +21,7 @@ def workers_of(process):
     return [
         child
         for child in process.children(recursive=True)
-        if "gym_worker" in "".join(child.cmdline())
+        if "gym.worker" in "".join(child.cmdline())
     ]
 
 

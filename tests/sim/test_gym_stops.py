@@ -101,7 +101,7 @@ def test_an_env_that_exits_by_itself_has_failed(train, on_sigusr2):
 def test_workers_outlive_the_signals_of_a_whole_job():
     with Driver(tricky("Walk", workers=1), size=1) as driver:
         driver.reset()
-        (worker,) = (p for p in psutil.Process().children() if "gym_worker" in "".join(p.cmdline()))
+        (worker,) = (p for p in psutil.Process().children() if "gym.worker" in "".join(p.cmdline()))
         for number in (signal.SIGUSR2, signal.SIGUSR1, signal.SIGINT, signal.SIGHUP):
             worker.send_signal(number)
             assert driver.step().reward == 3

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from rlrun.core.files import write_atomically
 from rlrun.policy import Policy
-from rlrun.runs.files import write_atomically
 from rlrun.tools.export.graph import Deployed, to_onnx
 from rlrun.tools.export.verify import TOLERANCE, Proof, verify
 from rlrun.tools.trained import Trained

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import jinja2
 
+from rlrun.core.files import write_atomically, write_json
 from rlrun.launch.jobs import folder_name
-from rlrun.runs.files import write_atomically, write_json
 from rlrun.tools.report import tables
 from rlrun.tools.report.analysis import Section
 from rlrun.tools.report.plots import draw_section

@@ -7,8 +7,8 @@ from pathlib import Path
 from optuna.trial import FrozenTrial
 
 from rlrun.config.yaml_files import as_yaml
+from rlrun.core.files import write_atomically
 from rlrun.launch.jobs import Job
-from rlrun.runs.files import write_atomically
 from rlrun.tools.tune.objective import Objective
 from rlrun.tools.tune.search import Search
 
