@@ -50,5 +50,5 @@ def test_only_a_long_run_waits_for_fusing_unless_it_is_asked_for():
 
 def test_ranks_take_a_gpu_only_if_all_have_one(monkeypatch):
     monkeypatch.setattr(Ranks, "all_gather", lambda self, value: [value, False])
-    monkeypatch.setattr(Ranks, "sum_", lambda self, tensor: tensor)
+    monkeypatch.setattr(Ranks, "all_reduce_", lambda self, tensor: tensor)
     assert planned(f"env=cartpole {SHAPE} algo.num_envs=8192", Ranks(size=2)).device == "cpu"
