@@ -46,7 +46,7 @@ class Algorithm(nn.Module, ABC):
 
     @staticmethod
     def output_gain(optim: OptimConfig) -> float:
-        """The size at which a new policy's output layer starts."""
+        """The gain with which a new policy's output layer is initialized."""
         # A LAMB step is a share of the layer's size, so a tiny layer would take long to grow.
         return 0.3 if isinstance(optim, LambConfig) else 0.01
 
@@ -70,10 +70,11 @@ class Algorithm(nn.Module, ABC):
 
     @property
     def all_steps(self) -> list[Step]:
-        """Those that fill a tensor come before those that read it."""
-        own = [each for each in vars(self).values() if isinstance(each, Step)]
+        """In order: a step that fills a tensor comes before the steps that read it."""
+        steps = (each for each in vars(self).values() if isinstance(each, Step))
+        own = [step for step in steps if step is not self._conclusion]
         learning = [step for learner in self._learners() for step in learner.steps]
-        return [*self.collector.steps, *own[1:], *learning, self._conclusion]
+        return [*self.collector.steps, *own, *learning, self._conclusion]
 
     @property
     def engine_steps(self) -> list[Step]:
@@ -143,5 +144,5 @@ class Algorithm(nn.Module, ABC):
 
 
 def _is_rlruns(value: object) -> bool:
-    """Such parts keep what lasts in buffers."""
+    """rlrun's own parts keep their state in buffers, so their attributes need no saving."""
     return type(value).__module__.startswith("rlrun.")

@@ -22,8 +22,8 @@ class Scores(NamedTuple):
 class Population(Episodes):
     """Plays `size` candidates, which the ranks share out.
 
-    `candidates` returns their flat weights as [size, weights]. It runs within a step. Runs of
-    `twins` neighbouring candidates meet the same episodes. `horizon` ends episodes early.
+    `candidates` returns their flat weights as [size, weights]. It runs within a step. Each group
+    of `twins` neighbouring candidates meets the same episodes. `horizon` ends episodes early.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class Population(Episodes):
         return Scores(means[:, : self._share].flatten(), unperturbed)
 
     def restart_episodes(self) -> None:
-        """Each generation starts its own."""
+        """Nothing to do: each generation starts new episodes."""
 
     def catch_up(self, steps_done: int, episode_cap: int) -> None:
         limit = self.env.spec.max_steps or episode_cap
@@ -98,7 +98,7 @@ class Population(Episodes):
 
 
 def _for_each_env(envs: int, shape: tuple[int, ...]) -> Tensor:
-    """A wide layer keeps its outputs side by side, so that each is a lane of a vector's sum."""
+    """Zeros for each env's copy of a weight. Wide layers are stored transposed, to vectorize."""
     if len(shape) == 2 and shape[0] >= _VECTOR_WIDTH:
         return torch.empty_permuted((envs, *shape), (0, 2, 1)).zero_()
     return torch.zeros((envs, *shape))

@@ -61,7 +61,7 @@ class Rollouts(Collector):
         self.tally(VECTOR, policy.normalizer)
 
     def tally(self, key: str, normalizer: Normalizer | None) -> None:
-        """Have a normalizer follow this part of the observations."""
+        """Update a normalizer from this part of the observations, after each iteration."""
         if normalizer:
             self._tallies[key] = Tally(normalizer, self.env.batch.size)
 
@@ -108,7 +108,7 @@ class Rollouts(Collector):
 
 
 class _ActionRandom(Random):
-    """Each kind of draw is numbered by itself, so one distribution never shifts another's."""
+    """Numbers uniform and normal draws separately, so adding one kind never shifts the other."""
 
     def __init__(self, noise: Noise) -> None:
         super().__init__(noise, "action")

@@ -39,7 +39,7 @@ class Clock:
         return self.seed, purpose, self._rank, self._number
 
     def generator(self, purpose: str) -> torch.Generator:
-        """For the present iteration, and the same on every rank."""
+        """A random generator for the present iteration, seeded alike on every rank."""
         return seeded_generator(self.iteration.device, self.seed, purpose, self._number)
 
 
@@ -58,7 +58,7 @@ class Setup:
 
 
 class TrainingCollector(Protocol):
-    """What the loop needs of `Rollouts`, `Population` and their like."""
+    """What the training loop needs of a collector, such as `Rollouts` or `Population`."""
 
     env: Env
     watchdog: Watchdog
@@ -69,7 +69,7 @@ class TrainingCollector(Protocol):
         """Begin new episodes in all envs, if any are carried between iterations."""
 
     def catch_up(self, steps_done: int, episode_cap: int) -> None:
-        """Learn where the run stands: before its first iteration, and after each evaluation."""
+        """Receive the run's progress. Called before the first iteration and after evaluations."""
 
     def conclude(self) -> Tensor:
         """Move the normalizers. Returns this rank's steps, and the number, total return and total

@@ -1,4 +1,4 @@
-"""What `algo=custom` takes from its class: its settings, and all that its base class has."""
+"""What `algo=custom` gets from its class: its settings, and its base class's defaults."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -59,7 +59,7 @@ class CheckpointConfig(Section):
 
 
 class Conditions(NamedTuple):
-    """What is laid over a simulator."""
+    """The latency and randomization that are applied to a simulator."""
 
     latency: LatencyConfig
     randomize: dict[str, Any]

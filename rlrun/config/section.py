@@ -59,6 +59,6 @@ def options(group: Any, tag: str = "name") -> dict[str, type[Section]]:
 
 
 def settled(value: int | Auto) -> int:
-    """The number of a setting in a resolved config, where `auto` no longer occurs."""
+    """A setting's value in a resolved config, where it can no longer be `auto`."""
     assert isinstance(value, int)
     return value

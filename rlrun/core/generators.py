@@ -30,7 +30,7 @@ def is_generator(value: Any) -> bool:
 
 
 def seed_generator(generator: Any, seed: int) -> None:
-    """In place, since others may hold it too."""
+    """Seeds it in place, since other objects may hold it too."""
     if isinstance(generator, np.random.Generator):
         generator.bit_generator.state = type(generator.bit_generator)(seed).state
     elif isinstance(generator, np.random.RandomState | random.Random):

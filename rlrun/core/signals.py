@@ -1,4 +1,4 @@
-"""Turns SIGINT and SIGTERM into a stop at a safe moment, and knows a stop when it sees one."""
+"""Turns SIGINT and SIGTERM into a stop at a safe moment, and tells such a stop from an error."""
 
 import contextlib
 import functools
@@ -53,7 +53,7 @@ def stop_at_once(number: int, frame: Any) -> None:
 
 @contextlib.contextmanager
 def blocking_signals(numbers: Iterable[int]) -> Iterator[None]:
-    """They wait until the block ends. A process that it starts begins with them blocked."""
+    """Hold signals back until the block ends. Processes started in it inherit the blocking."""
     earlier = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
     try:
         yield
@@ -62,7 +62,7 @@ def blocking_signals(numbers: Iterable[int]) -> Iterator[None]:
 
 
 def outlive_job_signals() -> None:
-    """For a helper process, which its parent still needs while it saves."""
+    """Ignore the signals sent to a whole job: the parent needs this helper while it saves."""
     for number in JOB_SIGNALS:
         signal.signal(number, lambda *_: None)  # children would inherit SIG_IGN
     signal.pthread_sigmask(signal.SIG_UNBLOCK, JOB_SIGNALS)

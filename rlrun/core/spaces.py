@@ -63,7 +63,7 @@ class Leaf:
         return array[()] if self.is_scalar else array
 
     def fitted(self, value: Any) -> np.ndarray:
-        """`value` in this shape. Assignment alone would broadcast or truncate in silence."""
+        """`value` in this leaf's shape, checked. Plain assignment would broadcast or truncate."""
         array = np.asarray(value)
         if array.shape != self.shape:
             if array.squeeze().shape != tuple(side for side in self.shape if side != 1):

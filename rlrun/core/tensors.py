@@ -9,7 +9,7 @@ Tensors = dict[str, Tensor]
 
 
 def as_tensors(settings: object, *names: str) -> Tensors:
-    """Those of these numbers that are set. Runs that differ in a tensor share compiled code."""
+    """The named settings, except None, as tensors. Their values then stay out of compiled code."""
     values = {name: getattr(settings, name) for name in names}
     return {name: torch.tensor(value) for name, value in values.items() if value is not None}
 
@@ -30,7 +30,7 @@ def select_rows(mask: Tensor, chosen: Mapping[str, Tensor], rest: Mapping[str, T
 
 
 def lasting_zeros(like: Tensor, *leading: int) -> Tensor:
-    """For a step to make on first use, and keep."""
+    """Zeros of shape [*leading, *like.shape], for a step to make on its first call and keep."""
     with torch.inference_mode(False):  # or no step outside that mode could write to it
         return torch.zeros((*leading, *like.shape), dtype=like.dtype, device=like.device)
 

@@ -30,10 +30,10 @@ _Change = dict[int, Tensor]  # the blocks of one tensor that a call changed, by 
 
 
 def find_disagreement(eager: Call, fast: Call, written: Sequence[Tensor]) -> str | None:
-    """How the two calls differ from the present values, if they do. Every tensor stays as it is.
+    """Runs both forms from the present values and describes any difference. Changes no tensor.
 
-    Rounding can tip a threshold or a choice, or be magnified. So a difference counts only if eager
-    code does not differ from itself as much when it is made to round in other ways.
+    Rounding can flip a threshold or a choice, or be magnified. So a difference counts only if it is
+    larger than what eager code shows when its own rounding is perturbed.
     """
     expected, actual = _changes(eager, written, written), _changes(fast, written, written)
     suspects = [each for each in zip(written, expected, actual, strict=True) if _differs(*each)]
@@ -99,7 +99,7 @@ def _differs(before: Tensor, expected: _Change, actual: _Change, *nudged: _Chang
 
 
 class _Nudges(OperatorMode):
-    """Moves each operator's results by a little, at random."""
+    """Perturbs each operator's results at random, by about a rounding error."""
 
     def __init__(self, seed: int, sign: int) -> None:
         super().__init__()

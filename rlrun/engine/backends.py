@@ -70,7 +70,7 @@ def _build(
 
 
 def _replayed(step: Recorded) -> Call:
-    """In place of the step itself, whose `torch.tensor([...])` would be a copy from the host."""
+    """A replay of the record. The step itself may call `torch.tensor`, which no graph can hold."""
     replay = Replay(step.lanes[0].program)
 
     def call() -> None:

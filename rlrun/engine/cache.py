@@ -1,4 +1,4 @@
-"""Where built steps are kept on disk, what tells one from another, and when they go."""
+"""The on-disk cache of built steps: its keys, locks and eviction."""
 
 import contextlib
 import functools

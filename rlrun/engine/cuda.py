@@ -49,7 +49,7 @@ class Capturer:
         self._pool = torch.cuda.graph_pool_handle()
 
     def warm_up(self, call: Callable[[], object]) -> None:
-        """Libraries set themselves up for a stream in their first call, which no graph can hold."""
+        """Call before a capture: libraries initialize on first use, which no graph can hold."""
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
             call()
@@ -87,7 +87,7 @@ def configure_cuda(device: torch.device) -> Iterator[None]:
 
 
 def is_out_of_gpu_memory(error: BaseException | None) -> bool:
-    """torch's allocator has an error for it. The driver, cuBLAS and cuDNN have only their words."""
+    """torch's allocator has an error type for it. The driver, cuBLAS and cuDNN have only text."""
     while error is not None:
         words = ("CUDA error: out of memory", "_STATUS_ALLOC_FAILED")
         if isinstance(error, torch.OutOfMemoryError) or any(each in str(error) for each in words):

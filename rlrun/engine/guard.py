@@ -20,7 +20,7 @@ _DIVISIONS = ("floor_divide", "remainder", "fmod")
 
 
 class FaultGuard(OperatorMode):
-    """`fault` stays 0 until the first fault, and then counts into `messages` from 1."""
+    """`fault` is 0 until the first fault, and then 1 + that fault's index in `messages`."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -85,7 +85,7 @@ class FaultGuard(OperatorMode):
 
 
 def _raises_on_zero_divisor(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:
-    """Only integers do, and only on a CPU."""
+    """Only integer division raises, and only on a CPU."""
     name = operator.overloadpacket.__name__.removesuffix("_")
     if name not in _DIVISIONS and not kwargs.get("rounding_mode"):
         return False

@@ -9,7 +9,7 @@ _WORKS_WHILE_THE_HOST_WAITS = {"cpu"}
 
 
 def is_asynchronous(device: torch.device) -> bool:
-    """Whether the device works through a queue, which any read of a fresh value would drain."""
+    """Whether the device queues its work, so that reading a value has to wait for the queue."""
     return device.type not in _WORKS_WHILE_THE_HOST_WAITS
 
 

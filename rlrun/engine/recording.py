@@ -83,7 +83,7 @@ def record(step: Callable[[], object]) -> Recording:
 
 
 def record_another_lane(lane: Callable[[], object], first: Recording) -> Recording:
-    """It runs the same code as the `first`, so one pass is enough to find its tensors."""
+    """Record a lane that runs the same code as `first`. One pass then finds its tensors."""
     recorder = _Recorder(Recording(Program(), [], [], FaultGuard(), SideEffects()), strict=True)
     recorder.run(lane)
     assert recorder.recording.program == first.program
@@ -173,7 +173,7 @@ class _Recorder(OperatorMode):
 
 
 def _is_recast(tensor: Tensor) -> bool:
-    """Whether its place in memory leaves its values open, as for a conjugate or a real part."""
+    """Whether it reinterprets its base's memory, as a conjugate or a real part does."""
     base = tensor if tensor._base is None else tensor._base
     return tensor.is_conj() or tensor.is_neg() or tensor.dtype != base.dtype
 

@@ -57,7 +57,7 @@ class SideEffects:
             raise NotRepeatable(f"it changes {name}, which is not in its state")
 
     def changed_variable(self) -> str | None:
-        """One that the step reads, and that no longer has the value that it was recorded with."""
+        """A Python variable that the step reads and that has changed since recording, if any."""
         return _first_difference(self._as_recorded, self._variables())
 
     def _on_event(self, frame: FrameType, event: str, function: Any) -> None:

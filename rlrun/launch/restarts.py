@@ -22,5 +22,5 @@ def checkpoint_stamp(run: Run) -> int:
 
 
 def is_stuck(run: Run, starts: Sequence[int]) -> bool:
-    """`starts` has the run's stamp at each start so far. A run that gets further is never stuck."""
+    """Whether the last few starts saved nothing new. `starts` has the run's stamp at each."""
     return starts.count(checkpoint_stamp(run)) >= _MAX_STARTS_WITHOUT_PROGRESS

@@ -150,7 +150,7 @@ def checked_distribution(name: str, kind: Any) -> Callable[[int], Distribution]:
 
 
 def _check_shapes(name: str, distribution: Distribution) -> None:
-    """A wrong shape would often broadcast, and train on nonsense without a word."""
+    """Refuse wrong shapes, which would often broadcast silently into wrong results."""
     own = distribution.weights(1.0)
     layout, outputs = WeightLayout(own), torch.zeros(_TRIAL_ROWS, distribution.outputs)
     weights = layout.views(layout.initial(torch.Generator())) if own else {}

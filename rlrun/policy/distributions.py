@@ -26,7 +26,7 @@ class Distribution(ABC):
         self.size = self.outputs = size
 
     def weights(self, initial_std: float) -> dict[str, Weight]:
-        """Any that it learns for itself. They serve only training, so `mode` does without them."""
+        """Its own trained weights. They are not delivered, so `mode` cannot use them."""
         return {}
 
     @abstractmethod

@@ -74,7 +74,7 @@ class ActionHead(Distribution):
         return join_columns(parts)
 
     def closest_call(self, outputs: Tensor) -> Tensor:
-        """For each row, the smallest relative change that would alter a whole-numbered action."""
+        """For each row, the smallest relative change that would alter an integer action."""
         margins = [outputs.new_full((len(outputs), 1), math.inf)]
         if self.discrete and max(self.action_layout.counts) > 1:
             logits = self.discrete.logits(self._shares(outputs)[-1][1])

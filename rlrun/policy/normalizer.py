@@ -48,7 +48,7 @@ class Normalizer(nn.Module):
 
 
 class Tally:
-    """Gathers samples for a normalizer inside a step. Each env has its own sums until `commit`."""
+    """Accumulates samples for a normalizer within a step, in sums per env until `commit`."""
 
     def __init__(self, normalizer: Normalizer, num_envs: int) -> None:
         self._normalizer = normalizer

@@ -91,12 +91,12 @@ class Policy(nn.Module):
 
     @property
     def feeds_back_actions(self) -> bool:
-        """Then it is often unstable without the plant, and rounding differences grow."""
+        """Whether earlier continuous actions are inputs. That feedback can amplify rounding."""
         return bool(self._action_history and self.head.continuous)
 
     @property
     def deploys_in_float64(self) -> bool:
-        """Its outputs, rounded to float32, then come out the same in every runtime."""
+        """Whether it is deployed in float64, so that every runtime rounds to the same actions."""
         is_own = isinstance(self.actor, LayeredNetwork) and self.config.distribution == "gaussian"
         return self.feeds_back_actions and is_own
 
@@ -107,7 +107,7 @@ class Policy(nn.Module):
         return LayeredNetwork(name, config, inputs, outputs)
 
     def make_normalizer(self, scaled: list[bool], may_keep_zero: bool = True) -> Normalizer | None:
-        """As `normalize_obs` says, for the columns that `scaled` marks."""
+        """A normalizer for the columns that `scaled` marks, or None without `normalize_obs`."""
         mode = self.config.normalize_obs
         centres = mode != "scale" or not may_keep_zero
         return Normalizer(scaled, centres, magnifies=mode != "shrink") if mode and scaled else None

@@ -21,9 +21,9 @@ _STEPS_PER_QUEUED_BLOCK = 250
 
 
 class Episodes(Collector):
-    """A finished episode adds nothing more to its return, its length or the tally.
+    """A finished episode adds nothing more to its return, its length or the normalizer.
 
-    Runs of `repeat` neighbouring envs share their start state and all their noise.
+    Each group of `repeat` neighbouring envs shares its start state and all its noise.
     """
 
     def __init__(

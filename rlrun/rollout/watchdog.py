@@ -10,9 +10,9 @@ from rlrun.sim.contract import Env, Transition
 
 
 class Watchdog:
-    """Keeps each env's latest values until they hold a fault, and from then on as the evidence.
+    """Keeps each env's latest values, and freezes them at the first one that is not finite.
 
-    Nothing clears a fault, so it can be read long after the step that met it.
+    Nothing clears a fault, so it can be reported long after the step that met it.
     """
 
     def __init__(self, env: Env, activity: str) -> None:

@@ -10,7 +10,7 @@ FAILURES = (Exception, SystemExit)
 
 
 def pass_on_stop(error: BaseException) -> None:
-    """Raise what a signal handler raised, even if the env has wrapped it in an error of its own."""
+    """Re-raise a signal handler's exception, even if the env has wrapped it in its own error."""
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, KeyboardInterrupt) or is_from_signal_handler(cause):

@@ -33,7 +33,7 @@ class Spec:
 
 @dataclass
 class Review:
-    """What stands between a simulator and a policy that can be delivered as it was scored."""
+    """What would keep a policy from working on the robot as it did when it was scored."""
 
     refusals: list[str] = field(default_factory=list)  # no new run may start
     notes: list[str] = field(default_factory=list)
@@ -103,8 +103,10 @@ class Env(nn.Module, ABC):
         """Forget all that earlier episodes left behind, such as a curriculum's level."""
 
     def take_own_episodes(self) -> EpisodeTotals | None:
-        """If training sees other rewards or episode ends than the env's own, the own episodes
-        that ended since the last call."""
+        """The env's own episodes that ended since the last call.
+
+        None unless wrappers change the rewards or the episode ends that training sees.
+        """
         return None
 
     def lost_state(self) -> str | None:

@@ -37,7 +37,7 @@ class Exchange:
         self.carried = self._array("int64", (2,))
 
     def progress(self, envs: range) -> bytes | None:
-        """What changes as long as these envs answer. None while none of them is being called."""
+        """A value that changes while these envs keep answering. None if none is being called."""
         rows = slice(envs.start, envs.stop)
         marks = np.stack([self.busy[rows], self.episodes[rows], self.ages[rows]])
         return marks.tobytes() if marks[0].any() else None

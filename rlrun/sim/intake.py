@@ -1,4 +1,4 @@
-"""Opens a simulator for a run, so that what the run delivers is all that it scores."""
+"""Opens a simulator for a run, and refuses one whose policy could not be delivered as scored."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Intake(NamedTuple):
 
 
 def take_in(config: Config) -> Intake:
-    """For a new run. Its env's version is fixed, and its policy replaces any normalizer."""
+    """Prepare a new run: pin its env's version, and let the policy replace any normalizer."""
     if not isinstance(config.env, GymConfig):
         return Intake(config, open_simulator(config.env), Review())
     from rlrun.sim.gym.review import review_env
@@ -49,7 +49,7 @@ def take_in(config: Config) -> Intake:
 def open_for_training(
     config: Config, is_started: bool, note: Callable[[str], None]
 ) -> tuple[Config, Simulator]:
-    """A run that has begun keeps its env as it is, whatever would be said of it today."""
+    """A run that has begun keeps its env, even one that a new run would be refused for."""
     if is_started:
         return config, open_for_trained(config, note)
     config, simulator, review = take_in(config)

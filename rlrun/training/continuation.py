@@ -26,7 +26,7 @@ def recorded_config(run: Run) -> Config:
 
 
 def differences(run: Run, requested: Config) -> list[str]:
-    """The keys in which a `train` command is not the one that made this run, nor its config."""
+    """The keys in which a `train` command differs from both the run's request and its config."""
     ours, first, now = requested.plain(), _first_request(run), recorded_config(run).plain()
     extended = first | {key: now.get(key) for key in LENGTH_KEYS}
     from_each = (

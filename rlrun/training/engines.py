@@ -114,7 +114,7 @@ def next_engine(
     insists: bool,
     note: Callable[[str], None],
 ) -> dict[str, Any]:
-    """The next way down from one that failed. Only a step that has no record can be refused."""
+    """The engine to fall back to. If the user `insists`, a step without a record is refused."""
     backends = _backends(config)
     lower = backends[backends.index(config.backend) + 1 :]
     if lower and isinstance(failure, CompileError):

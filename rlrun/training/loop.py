@@ -40,10 +40,10 @@ class _Queued(NamedTuple):
 
 @dataclasses.dataclass
 class Loop:
-    """The clock decides only when to save. Only the main rank has a `recorder`.
+    """Wall time affects only when it saves. Only the main rank has a `recorder`.
 
-    A GPU is given the next iteration before the host reads the results of this one. But before an
-    evaluation or a snapshot, all results are read: so neither ever sees an unchecked state.
+    A GPU is given the next iteration before the host reads the results of this one. But all results
+    are read before an evaluation or a snapshot, so neither sees an unchecked state.
     """
 
     config: Config

@@ -78,7 +78,7 @@ def check_can_run(config: Config, resources: Resources, runs_here: bool) -> None
 def _draft(
     config: Config, resources: Resources, note: Callable[[str], None], is_started: bool
 ) -> Plan:
-    """With all that does not depend on the machine settled."""
+    """The plan with only those `auto` values resolved that do not depend on the machine."""
     check_device(config.device, resources)
     algorithm_settings(config)
     if config.eval.video:
@@ -124,7 +124,7 @@ def _within_memory(
 
 
 def _settle(config: Config, choices: dict[str, Any]) -> Config:
-    """Take each choice whose key is still `auto`."""
+    """Apply each choice whose key is still `auto`."""
 
     def is_open(key: str) -> bool:
         section, _, name = key.rpartition(".")

@@ -57,7 +57,7 @@ class MemoryBudget:
 
 @contextlib.contextmanager
 def trial_algorithm(plan: Plan, resources: Resources, budget: MemoryBudget) -> Iterator[Algorithm]:
-    """Building it runs the algorithm's own checks."""
+    """A throwaway algorithm on one CPU core. Building it runs the algorithm's own checks."""
     simulator = plan.simulator
     if simulator.spec.is_external:
         simulator = simulator._replace(make=functools.partial(_StandIn, simulator.spec))

@@ -19,7 +19,7 @@ _DEEPEST = 3
 
 
 class Attributes:
-    """Those of an object and its parts, such as `task.curriculum.level`, except the `ignored`."""
+    """The attributes of an object and its parts, such as `task.curriculum.level`."""
 
     def __init__(self, owner: object, ignored: Collection[str] = ()) -> None:
         self._owner, self._ignored = owner, ignored
@@ -72,7 +72,7 @@ class Keeper(Protocol):
 
 
 def save_changes(keeper: Keeper, state: dict[str, Any], key: str) -> None:
-    """Add to a state dict, if anything has changed."""
+    """Add the changed attributes, if there are any, to a state dict."""
     if changed := keeper.changed():
         state[key] = {variable.label: _saved_value(variable) for variable in changed}
 
@@ -80,7 +80,7 @@ def save_changes(keeper: Keeper, state: dict[str, Any], key: str) -> None:
 def load_changes(
     keeper: Keeper, state: dict[str, Any], key: str, device: torch.device
 ) -> list[str]:
-    """Take them out of a state dict again. Returns the labels of those that are lost."""
+    """Restore what `save_changes` added. Returns the labels of the attributes that are lost."""
     lost = []
     for label, text in state.pop(key, {}).items():
         if (variable := keeper.find(label)) and text is not None:
@@ -157,7 +157,7 @@ def _fingerprint(value: object) -> object:
 
 
 def _in_place(old: Any, new: Any) -> Any:
-    """`new`, in the tensors of `old` where it fits, since a graph reads those addresses."""
+    """`new`, copied into the tensors of `old` where it fits, since graphs keep their addresses."""
     if isinstance(old, Tensor) and isinstance(new, Tensor):
         fits = (old.shape, old.dtype) == (new.shape, new.dtype) and not old.is_inference()
         if not fits:

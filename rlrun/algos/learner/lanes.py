@@ -1,7 +1,8 @@
 """Shares a minibatch among threads, in chunks whose activations stay in a core's own cache.
 
-Threads that each work out a whole gradient meet once per minibatch. Threads that share each
-operator meet dozens of times, and pass every activation between their caches.
+A lane is one thread's share. Threads that each compute a whole gradient synchronize once per
+minibatch. If they shared each operator, they would do so dozens of times, and pass every activation
+between their caches.
 """
 
 import math
@@ -14,7 +15,7 @@ _FEWEST_SEQUENCES_PER_CHUNK = 64  # a recurrent product has a row for each
 
 
 class Lane:
-    """Adds up one thread's chunks. `positions` and `shares` have a row for each."""
+    """Sums the gradients of one thread's chunks. `positions` and `shares` have a row per chunk."""
 
     def __init__(self, positions: Tensor, shares: Tensor) -> None:
         self.chunks = len(positions)
@@ -32,9 +33,9 @@ class Lane:
 
 
 def split(sequences: int, length: int, threads: int, share: float) -> list[Lane]:
-    """Lanes of equal shape, or with no `threads` one that takes the minibatch whole.
+    """One lane per thread, all of equal shape. With 0 `threads`, one lane takes everything.
 
-    Any places left over repeat the last sequence, with no share.
+    The last chunks are padded with copies of the last sequence, whose share is 0.
     """
     lanes = min(threads or 1, sequences)
     widest = max(_CHUNK_ROWS // length, _FEWEST_SEQUENCES_PER_CHUNK) if threads else sequences

@@ -190,7 +190,7 @@ class Learner(nn.Module):
         self._update += 1
 
     def _kl(self, diagnostics: Tensor) -> Tensor | None:
-        """The minibatch's, if anything goes by it."""
+        """The minibatch's KL, or None if neither `target_kl` nor the schedule uses it."""
         if self._target_kl is None and not self.rate.follows_kl:
             return None
         if KL not in self._tags:
@@ -209,7 +209,7 @@ class Learner(nn.Module):
 
 
 def _check_shape(name: str, value: object, samples: int) -> None:
-    """Any other shape would broadcast, and train on nonsense without a word."""
+    """Refuse other shapes, which would broadcast silently into a wrong loss."""
     if not isinstance(value, Tensor) or value.shape not in ((), (samples,)):
         got = (
             f"the shape {list(value.shape)}" if isinstance(value, Tensor) else type(value).__name__

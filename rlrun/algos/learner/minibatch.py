@@ -8,10 +8,10 @@ from rlrun.core.tensors import Tensors
 
 
 class Minibatch(Mapping[str, Tensor]):
-    """Each value has a row per sample. It is picked from `data` only if the loss asks for it.
+    """Each value has a row per sample, and is gathered from `data` only if the loss reads it.
 
-    The samples are sequences, of one step unless the policy recurs. `rows` is [steps, sequences],
-    and counts through the [steps, envs] of `data`.
+    The samples form sequences, which are one step long unless the policy is recurrent. `rows` is
+    [steps, sequences], and indexes the flattened [steps, envs] of `data`.
     """
 
     def __init__(self, data: Mapping[str, Tensor], rows: Tensor) -> None:

@@ -31,5 +31,5 @@ class Model(nn.Module):
         self.views = self.layout.views(self.weights)
 
     def publish(self) -> None:
-        """Bring the policy's own weights up to date."""
+        """Copy the trained weights into the policy."""
         self.policy.weights.copy_(self.weights[: self.policy.layout.size])

@@ -20,7 +20,7 @@ _ALONE = 20
 
 
 def is_separable(loss: Loss, weights: Tensors, data: Mapping[str, Tensor], steps: int) -> bool:
-    """Two trials on random sequences of `steps`, of which each finds what the other can miss."""
+    """Tries the loss on random sequences of `steps`, with two tests that complement each other."""
     sides = {side for each in (*weights.values(), *data.values()) for side in each.shape[-1:]}
     count = next((prime for prime in _PRIMES if all(side % prime for side in sides)), _PRIMES[0])
     generator = torch.Generator().manual_seed(0)

@@ -102,7 +102,7 @@ class PPO(Algorithm):
         )
 
     def extra_weights(self) -> dict[str, Weight]:
-        """Any more to train, such as those of an auxiliary head."""
+        """More weights to train, such as those of an auxiliary head."""
         return {}
 
     def collect(self) -> None:

@@ -17,8 +17,8 @@ def next_values(
 ) -> Tensor:
     """All tensors begin with [steps, envs]. `final_inputs` are from before any reset.
 
-    Within an episode the answer is the next step's value. So only the cuts go through the critic:
-    each env's time-outs, of which it has at most `most_time_outs`, and the rollout's last step.
+    Within an episode the answer is the next step's value. So the critic runs only on each env's
+    time-outs, of which there are at most `most_time_outs`, and on the rollout's last step.
     """
     is_cut, device = truncated[:-1], truncated.device
     cuts_so_far = is_cut.cumsum(0)

@@ -17,7 +17,7 @@ CRITIC_HIDDEN = "critic_hidden"
 
 
 class Prediction(NamedTuple):
-    """What the networks make of a minibatch, with a row per sample. Gradients flow through it."""
+    """The networks' outputs for a minibatch, with a row per sample. Gradients flow through it."""
 
     outputs: Tensor  # the actor's, which are the means of Gaussian actions, or logits
     log_prob: Tensor  # of the choice that was made
@@ -28,7 +28,7 @@ class Prediction(NamedTuple):
 
 
 def fresh_memory(policy: Policy, obs: Observations) -> Memory:
-    """The policy's, and the critic's recurrent state if it has one."""
+    """The policy's initial memory, plus the critic's recurrent state if it has one."""
     memory = policy.fresh_memory(obs)
     return memory | {CRITIC_HIDDEN: memory[HIDDEN]} if HIDDEN in memory else memory
 

@@ -51,7 +51,7 @@ def lower(graph: GraphModule, inputs: Sequence[Tensor], name: str) -> Lowered:
 
 
 class _Observer(OperatorMode):
-    """Computes nothing, since without the kernels the values would be nonsense."""
+    """Logs the wrapper's operators without running them: no kernel has filled their inputs."""
 
     def __init__(self, name: str, inputs: Sequence[Tensor], earlier: dict[int, Tensor]) -> None:
         super().__init__()

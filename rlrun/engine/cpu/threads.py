@@ -14,7 +14,7 @@ _ROWS_PER_SUM, _MULTIPLICATIONS_PER_LANE = 16, 720_000
 
 
 def useful_lanes(cost: Cost) -> int:
-    """For threads that each work out a whole gradient. 0 if the step cannot be shared out so."""
+    """How many threads should each compute a whole gradient. 0 if the step cannot be split so."""
     if cost.has_convolutions or not cost.separable_rows:  # convolutions use threads well anyway
         return 0
     # Each lane adds a gradient to sum, so the best number grows as the root of the rows.
@@ -23,7 +23,7 @@ def useful_lanes(cost: Cost) -> int:
 
 
 def compiled_threads(cost: Cost, envs: int) -> int:
-    """For threads that share each operator, where the env is compiled too."""
+    """How many threads should share each operator, in a run whose env is compiled too."""
     return max(1, _per_product(cost) // _MULTIPLICATIONS_PER_THREAD, envs // _ENVS_PER_THREAD)
 
 

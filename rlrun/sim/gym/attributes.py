@@ -13,7 +13,7 @@ from rlrun.variables.reach import Variable, is_trusted
 
 
 def attribute_fingerprints(env: AnyEnv) -> dict[str, int | None]:
-    """By name, so that a resume can say what it did not bring back."""
+    """A fingerprint of each attribute by name, so that a resume can say which ones it lost."""
     return {each.label: fingerprint(each.get()) for each in _attributes(env)}
 
 

@@ -1,4 +1,4 @@
-"""Tells whether a used environment is, in all that it holds, what it once was."""
+"""Tells whether a used environment's whole state equals an earlier one."""
 
 import hashlib
 import types
@@ -13,7 +13,7 @@ from rlrun.sim.gym.score import Scorekeeper
 
 
 def digest(env: AnyEnv, *more: Any) -> bytes | None:
-    """Of all that its layers hold, and of `more`. None if any of it cannot be looked into."""
+    """A hash of its layers' state and of `more`. None if any of that cannot be inspected."""
     layers, checksum = layers_of(env), hashlib.sha256()
     try:
         _Pickler(checksum, layers).dump([*map(vars, layers), *more])

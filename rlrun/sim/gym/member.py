@@ -85,7 +85,7 @@ class Member:
         return observation, True
 
     def digest(self, observation: Any) -> bytes | None:
-        """Of all its state, if that can be told and is worth the time."""
+        """A hash of all its state, or None if that cannot be had or costs more than a new env."""
         is_wanted = self._setup.may_be_reused and self._is_slow_to_make
         return digest(self.env, observation, self._own_values) if is_wanted else None
 

@@ -51,7 +51,7 @@ class Findings:
 
 
 def probe(factory: GymFactory, shared: SharedVariables, timeout: float) -> Findings:
-    """If the env fails, what was found until then. The run itself will report the fault in full."""
+    """If the env fails, returns what was found so far. The run itself will report the fault."""
     findings = Findings()
     with preserving_generators(), watching_calls(timeout, "while it was tried") as call:
 
@@ -99,7 +99,7 @@ def _investigate(
 def _judge_stages(
     rig: Rig, openings: Sequence[Sequence[Call]], rewinds: Sequence[Callable[[], None]]
 ) -> list[int]:
-    """Wear the wrappers in, and return those that then act otherwise than when they were new."""
+    """Use the wrappers for a while, and return those that then act differently than when new."""
     wrappers = dict(list(enumerate(rig.spies))[1:])
     when_new = {stage: stage_state(spy).pickled for stage, spy in wrappers.items()}
     env_when_new = attribute_fingerprints(rig.spies[0].env)
@@ -132,7 +132,7 @@ def _repeats(rig: Rig, stage: int, opening: Sequence[Call]) -> bool:
 
 
 def _moves_on(rig: Rig, opening: Sequence[Call]) -> bool:
-    """Whether the bare env plays the opening's first episode in two ways, one after the other."""
+    """Whether the bare env plays the same seed and actions differently the second time."""
     reset, *rest = opening
     episode = [reset, *itertools.takewhile(lambda call: call.method == "step", rest)]
     is_seeded = reset.argument.get("seed") is not None

@@ -1,4 +1,4 @@
-"""Judges whether a policy that is trained in a Gymnasium env will be all that was scored."""
+"""Checks that all that a score depends on in a Gymnasium env can be delivered with the policy."""
 
 import contextlib
 import math
@@ -77,7 +77,7 @@ class _Stage:
 
     @property
     def is_part_of_controller(self) -> bool:
-        """In doubt it is: one that seems to do nothing may clip a rare value."""
+        """True in doubt: a wrapper that seems to do nothing may clip a rare value."""
         conduct = self.conduct
         if self.origin == _TRAINING:
             return False

@@ -143,7 +143,7 @@ class Rig:
         self._call(close_env, self.env)
 
     def wander(self, seed: int, steps: int, seconds: float, keeps_calls: bool) -> None:
-        """Random actions. An env may well refuse one, and then starts another episode."""
+        """Play random actions. If the env refuses one, start another episode."""
         top, actions = self.spies[-1], copy.deepcopy(self.env.action_space)
         actions.seed(seed)
         seeds, deadline, is_over = itertools.count(seed), time.perf_counter() + seconds, True

@@ -54,7 +54,7 @@ def _holder(layer: Any) -> Any:
 
 
 class _Attributes:
-    """Offers the state of one of Gymnasium's wrappers in its stead."""
+    """Gives one of Gymnasium's wrappers the `state_dict` methods that it lacks."""
 
     def __init__(self, layer: Any, paths: tuple[str, ...]) -> None:
         self._layer, self._paths = layer, paths

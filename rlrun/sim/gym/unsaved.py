@@ -8,7 +8,7 @@ _NORMALIZER = re.compile(r"gymnasium\b.*\bNormalizeObservation")
 
 
 def stored_normalizers(config: Mapping[str, Any]) -> list[str]:
-    """By name, for where the modules of the run's env are not to be imported."""
+    """Finds them by name alone, for callers that must not import the modules of the run's env."""
     entries = config["env"].get("wrappers", ())
     targets = [entry if isinstance(entry, str) else entry["target"] for entry in entries]
     return list(filter(_NORMALIZER.fullmatch, targets))

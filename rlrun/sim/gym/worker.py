@@ -19,7 +19,7 @@ from rlrun.sim.hangs import HANG_SIGNAL
 
 
 class _Opener:
-    """Answers the first two requests. Imports come apart, since they have more time."""
+    """Answers the first two requests. Importing is separate, since it has a longer time limit."""
 
     def __init__(self, memory_file: int) -> None:
         self._memory_file = memory_file

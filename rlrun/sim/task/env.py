@@ -239,7 +239,7 @@ class TaskEnv(Env):
                 self._own_shared_values = self._shared.exchange(outer)
 
     def _check(self, value: Any, method: str, what: str, rest: tuple[int, ...] | None) -> None:
-        """A wrong shape would often broadcast, and train on nonsense without a word."""
+        """Refuse wrong shapes, which would often broadcast silently into wrong results."""
         shape = tuple(value.shape) if isinstance(value, Tensor) else ()
         if shape[:1] != (self.batch.size,) or (rest is not None and shape[1:] != rest):
             wanted = ", ".join(["envs", *(["..."] if rest is None else map(str, rest))])
@@ -260,7 +260,7 @@ class TaskEnv(Env):
 
 
 def _narrowed(before: State, after: State) -> list[str]:
-    """The keys whose new values the old tensors cannot hold."""
+    """The state's keys whose new values have a wider type than their tensors."""
     return [
         key
         for key, old in before.items()

@@ -1,4 +1,4 @@
-"""Finds which of a torch task's physical parameters a factor would change anything by."""
+"""Finds which of a torch task's physical parameters have any effect."""
 
 import copy
 from collections.abc import Callable, Iterator, Mapping

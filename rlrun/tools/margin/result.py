@@ -37,7 +37,7 @@ class Axis(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def kept(self) -> list[tuple[float, float]]:
-        """Every stretch of tested values that keeps the score. Less is not always easier."""
+        """The ranges of tested values that keep the score. They need not start at zero."""
         stretches = []
         for keeps, group in itertools.groupby(
             self.points, lambda point: (point.score or 0) >= KEPT

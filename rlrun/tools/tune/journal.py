@@ -28,7 +28,7 @@ class _NoLock:
 
 
 def describe_search(first: Config, space: Space, objective: Objective) -> str:
-    """Equal for commands that make the same search. `first` is its first corner's config."""
+    """A description that is equal for equal searches. `first` is one config from the space."""
     return repr((identity(first.plain()), sorted(space.distributions.items()), objective))
 
 

@@ -37,7 +37,7 @@ class Space:
         return {key: _suggest(trial, key, each) for key, each in self.distributions.items()}
 
     def extremes(self) -> list[dict[str, Any]]:
-        """For each key, its every choice or both its ends, with the others at their first."""
+        """Tries each key's choices, or both its ends, with the other keys at their first."""
         values = {key: _extremes(distribution) for key, distribution in self.distributions.items()}
         first = {key: options[0] for key, options in values.items()}
         return [first] + [first | {key: value} for key in values for value in values[key][1:]]
