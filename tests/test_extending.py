@@ -16,11 +16,14 @@ from rlrun.config.compose import compose
 from rlrun.core.noise import Noise, Random
 from rlrun.engine import backends
 from rlrun.engine.checking import Built
-from rlrun.errors import UsageError
+from rlrun.errors import RunError, UsageError
+from rlrun.runs.folder import find_runs
 
 GENTLE = "algo=custom algo.target=gentle_ppo:GentlePPO"
 RESIDUAL = "policy=custom policy.target=residual:Residual"
 CEM = "algo=custom algo.target=cem:CEM policy=linear"
+REINFORCE = "algo=custom algo.target=reinforce:Reinforce"
+MISTAKEN = "algo=custom algo.target=extensions:Mistaken"
 BETA = "policy.distribution=extensions:Beta"
 NET = "policy=custom policy.target=extensions:Net"
 BANDIT = f"{task('Bandit')} +env.kwargs.discrete=false"
@@ -38,6 +41,7 @@ def examples(monkeypatch):
         (f"{RESIDUAL} env=cartpole", 475),
         (f"{RESIDUAL} env=cartpole algo=ars +policy.kwargs.width=8", 475),
         (f"{CEM} env=cartpole", 475),
+        (f"{REINFORCE} env=cartpole", 475),
         pytest.param(f"{BETA} env=pendulum", -250, marks=pytest.mark.slow),
     ],
 )
@@ -70,7 +74,8 @@ def test_all_of_it_compiles_and_resumes_exactly(train, overrides):
         f"algo=ars {NET} latency.action.lag=1",
         f"{CEM} steps=5000",
         "algo=custom algo.target=extensions:Casual policy=linear steps=1000",
-        "algo=custom algo.target=extensions:Reinforce steps=640",
+        "algo=custom algo.target=extensions:Assembled policy=linear env=cartpole steps=8000",
+        f"{REINFORCE} policy=gru latency.obs.lag=0..2 steps=16000",
     ],
 )
 def test_it_resumes_exactly_and_is_evaluated_measured_and_exported(train, overrides):
@@ -112,6 +117,14 @@ def test_an_auxiliary_loss_acts_and_is_logged(train):
         (f"{CEM} algo.population=1e12", "GB of memory"),
         (f"{CEM} schedule=adaptive_kl", "needs a KL"),
         ("algo=custom algo.target=extensions:UsesTheBatch algo.how=column", "one for each sample"),
+        (f"{MISTAKEN} algo.how=no_super", "must call super().__init__(setup)"),
+        (f"{MISTAKEN} algo.how=only_loss", "must return two things"),
+        (f"{MISTAKEN} algo.how=key", "the batch has no returns, only advantage, "),
+        (f"{MISTAKEN} algo.how=key", "extensions.py:"),
+        (f"{MISTAKEN} algo.how=module", "Declare it in extra_weights()"),
+        (f"{MISTAKEN} algo.how=log_std", "already a weight named log_std"),
+        (f"{MISTAKEN} algo.how=critic.0.bias", "already a weight named critic.0.bias"),
+        ("policy.distribution=extensions:Uninitialized", "call super().__init__(size)"),
         ("policy=custom", "needs policy.target"),
         ("policy=custom policy.target=extensions:Beta", "subclass of torch.nn.Module"),
         (f"{NET} +policy.kwargs.depth=3", "cannot be built as Net(2, 1, depth=3)"),
@@ -134,13 +147,16 @@ def test_what_cannot_work_is_refused_before_anything_is_written(overrides, messa
     assert not Path("run").exists()
 
 
-@pytest.mark.parametrize("how", ["rows", "mean", "scalar", "dormant", "roll", "softmax", "length"])
+@pytest.mark.parametrize(
+    "how",
+    "rows mean scalar dormant roll softmax length sort cumsum flip pairs".split(),  # noqa: SIM905
+)
 def test_a_loss_gives_the_same_steps_for_any_number_of_threads(how):
     settings = f"algo=custom algo.target=extensions:UsesTheBatch algo.how={how} algo.num_envs=80"
     weights = []
     for layout in ("compile=false", "compile=true threads=3"):
         with algorithm_of(f"{settings} optim=sgd {layout}") as ppo:
-            ppo.iterate(0)()
+            ppo.iterate(1)()
             weights.append(ppo.model.weights)
     assert ppo.setup.lanes == (3 if how == "rows" else 0)
     torch.testing.assert_close(*weights, atol=1e-6, rtol=0)
@@ -155,9 +171,44 @@ def test_a_number_that_changes_between_steps_is_never_compiled_in(train, monkeyp
     assert_same_run(run, train(settings))
 
 
-def test_the_shared_parts_make_a_policy_gradient_method(train):
-    run = train(f"algo=custom algo.target=extensions:Reinforce {BANDIT} steps=4000")
-    assert run.summary["return_mean"] > 0.9 and run.config.optim.lr == 0.02
+def test_what_cannot_be_compiled_is_named_by_its_line(train):
+    with pytest.raises(RunError, match=r"`\.item\(\)`.* \(at .*extensions\.py:\d+\)"):
+        train(f"{MISTAKEN} algo.how=item compile=true")
+
+
+@pytest.mark.parametrize("name", ["Net", "Algo"])
+def test_a_module_that_fails_as_it_is_imported_is_named_by_its_line(name):
+    Path(f"broken_{name}.py").write_text("import math\nmath.tau()\n")
+    key = "policy" if name == "Net" else "algo"
+    result = cli(f"train {key}=custom {key}.target=broken_{name}:{name}")
+    assert result.status == 2 and f"broken_{name}.py:2" in result.err
+
+
+def test_a_recipes_gaussian_noise_is_left_out_for_another_distribution():
+    sweep = "train -m env=mountain_car_continuous steps=1 eval.episodes=1 hydra.sweep.dir=sweep"
+    assert cli(f"{sweep} policy.distribution=gaussian,extensions:Beta").status == 0
+    noise = {
+        run.config.policy.distribution: run.config.algo.noise_correlation
+        for run in find_runs(Path("sweep"))
+    }
+    assert noise == {"gaussian": 0.9, "extensions:Beta": 0}
+
+
+@pytest.mark.parametrize("policy", ["mlp", "gru"])
+def test_a_loss_can_run_the_actor_again_and_still_be_split(policy):
+    settings = f"algo=custom algo.target=extensions:Symmetric policy={policy} algo.num_envs=80"
+    with algorithm_of(f"{settings} compile=true threads=2") as ppo:
+        scalars = ppo.iterate(0)().scalars
+    assert ppo.setup.lanes == 2 and scalars["loss/asymmetry"] > 0 and scalars["change"] > 0
+
+
+def test_weights_that_are_assigned_reach_the_network():
+    with algorithm_of("algo=ars") as ars:
+        ars.policy.weights = ars.policy.weights + 2
+        assert all((view == 2).all() for view in ars.policy.stored()["weights"].values())
+        ars.policy.weights.data = ars.policy.weights.clone()
+        with pytest.raises(UsageError, match=r"not to its `\.data`"):
+            ars.iterate(0)
 
 
 def test_a_custom_algorithm_is_swept_tuned_and_reported():

@@ -70,7 +70,7 @@ def test_each_python_example_runs(code, capsys):
     assert capsys.readouterr().out
 
 
-@pytest.mark.parametrize("name", ["gentle_ppo", "residual", "cem"])
+@pytest.mark.parametrize("name", ["gentle_ppo", "residual", "cem", "reinforce"])
 def test_the_manual_shows_each_example_as_it_is_tested(name):
     code = (EXAMPLES / f"{name}.py").read_text().split('"""\n\n', 1)[1]
     assert code in blocks("py")

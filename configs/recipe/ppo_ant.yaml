@@ -7,10 +7,11 @@ algo:
   epochs: 6
   gamma: 0.98
   gae_lambda: 0.9
-  initial_std: 0.35
 policy:
   mlp: {activation: silu, normalize_obs: shrink}
   gru: {normalize_obs: shrink}
   linear: {normalize_obs: shrink}
 optim:
   adamw: {lr: 0.001}
+with_gaussian:
+  algo: {initial_std: 0.35}

@@ -5,8 +5,9 @@ algo:
   rollout_steps: 64
   gamma: 0.98
   gae_lambda: 0.9
-  initial_std: 0.5
 policy:
   mlp: {activation: silu}
 optim:
   adamw: {lr: 0.0015}
+with_gaussian:
+  algo: {initial_std: 0.5}

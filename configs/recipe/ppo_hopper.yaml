@@ -5,7 +5,8 @@ algo:
   num_envs: 32
   gamma: 0.995
   gae_lambda: 0.97
-  initial_std: 1.0
   entropy_coef: 0.01
 optim:
   adamw: {lr: 0.001}
+with_gaussian:
+  algo: {initial_std: 1.0}

@@ -8,8 +8,9 @@ algo:
   minibatches: 16
   gamma: 0.95
   gae_lambda: 0.9
-  initial_std: 0.35
 policy:
   mlp: {hidden: [256, 256], activation: relu}
 optim:
   adamw: {lr: 0.0001}
+with_gaussian:
+  algo: {initial_std: 0.35}

@@ -7,7 +7,7 @@ algo:
   epochs: 4
   minibatches: 4
   gamma: 0.999
-  initial_std: 1.0
-  noise_correlation: 0.9
 optim:
   adamw: {lr: 0.003}
+with_gaussian:
+  algo: {initial_std: 1.0, noise_correlation: 0.9}

@@ -7,9 +7,10 @@ algo:
   epochs: 4
   minibatches: 8
   gamma: 0.97
-  initial_std: 1.0
   entropy_coef: 0.01
 policy:
   mlp: {activation: relu}
 optim:
   adamw: {lr: 0.01}
+with_gaussian:
+  algo: {initial_std: 1.0}

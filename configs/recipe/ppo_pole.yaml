@@ -7,7 +7,6 @@ algo:
   epochs: 4
   minibatches: 4
   gamma: 0.95
-  initial_std: 1.0
   entropy_coef: 0.01
 policy:
   mlp: {normalize_obs: scale}
@@ -16,3 +15,5 @@ policy:
 optim:
   adamw: {lr: 0.003}
   lamb: {lr: 0.005}
+with_gaussian:
+  algo: {initial_std: 1.0}

@@ -5,6 +5,7 @@ algo:
   rollout_steps: 512
   gamma: 0.9999
   gae_lambda: 0.99
-  initial_std: 1.0
 optim:
   adamw: {lr: 0.004}
+with_gaussian:
+  algo: {initial_std: 1.0}

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from torch import nn
 
+from rlrun.algos.attributes import OwnAttributes
 from rlrun.algos.learner import Learner
 from rlrun.algos.results import Iteration, Results
 from rlrun.algos.setup import Setup, TrainingCollector
@@ -15,7 +16,6 @@ from rlrun.core.tensors import Tensors
 from rlrun.engine import Moment, Step
 from rlrun.errors import UsageError
 from rlrun.sim.contract import Env
-from rlrun.variables.attributes import Attributes, load_changes, save_changes
 
 
 class Algorithm(nn.Module, ABC):
@@ -26,7 +26,7 @@ class Algorithm(nn.Module, ABC):
     """
 
     Config: ClassVar[type[AlgoConfig]] = AlgoConfig
-    # The beginnings of its state's keys in format 1, with those of today, or None if they are gone.
+    # Maps the prefixes of format 1's state keys to the current ones. None drops the key.
     keys_of_format_1: ClassVar[dict[str, str | None]] = {
         "env.": "collector.env.",
         "collector.frame.": "collector.obs.",
@@ -41,6 +41,7 @@ class Algorithm(nn.Module, ABC):
         super().__init__()
         self.setup, self.settings, self.clock = setup, setup.settings, setup.clock
         self.policy = setup.policy
+        self._weights_address = self.policy.weights.data_ptr()
         self._conclusion = Step(self._conclude)
         self._results: Results | None = None
 
@@ -81,18 +82,18 @@ class Algorithm(nn.Module, ABC):
         return [step for step in self.all_steps if step.is_local or self.setup.ranks.size == 1]
 
     def finish_setup(self) -> None:
+        if "setup" not in vars(self):
+            raise UsageError(f"{type(self).__name__} must call super().__init__(setup) first.")
         if not hasattr(self, "collector"):
             raise UsageError(
                 f"{type(self).__name__} must set self.collector to a Population or to Rollouts."
             )
         self._results = Results(self.collector.watchdog, self.setup.ranks)
-        own_parts = [name for name, value in vars(self).items() if _is_rlruns(value)]
-        ignored = {*vars(nn.Module()), *own_parts, *self.scratch, "_attributes", "_lost"}
-        self._attributes, self._lost = Attributes(self, ignored), list[str]()
+        self._attributes = OwnAttributes(self, ignored={*self.scratch, "_attributes"})
 
     def unrestored(self) -> list[str]:
         """After `load_state_dict`, the attributes that a checkpoint could not hold."""
-        return self._lost
+        return self._attributes.lost
 
     def restart_episodes(self, iteration: int) -> None:
         self.clock.begin(iteration)
@@ -113,16 +114,17 @@ class Algorithm(nn.Module, ABC):
         self.collect()
         collected = Moment(device)
         self.learn()
+        if self.policy.weights.data_ptr() != self._weights_address:
+            raise UsageError("Assign to self.policy.weights, and not to its `.data`.")
         self._conclusion()
         return self._results.read(started, collected)
 
     def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(state, prefix, keep_vars)
-        save_changes(self._attributes, state, f"{prefix}attributes")
+        self._attributes.save(state)
 
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
-        device = self.env.batch.device
-        self._lost = load_changes(self._attributes, state, f"{prefix}attributes", device)
+        self._attributes.load(state, self.env.batch.device)
         super()._load_from_state_dict(state, prefix, *rest)
 
     def _learners(self) -> list[Learner]:
@@ -141,8 +143,3 @@ class Algorithm(nn.Module, ABC):
                 raise UsageError(f"In scalars(), {tag} must be a tensor that holds one number.")
         learned.setdefault("a weight", self.policy.weights)
         self.clock.steps_done += self._results.write(self.collector.conclude(), scalars, learned)
-
-
-def _is_rlruns(value: object) -> bool:
-    """rlrun's own parts keep their state in buffers, so their attributes need no saving."""
-    return type(value).__module__.startswith("rlrun.")

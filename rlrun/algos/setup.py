@@ -54,7 +54,7 @@ class Setup:
     make_env: MakeEnv
     # Takes the bytes that a part is about to need, and refuses the run if they do not fit.
     reserve: Callable[[float], None]
-    lanes: int = 0  # the threads that are to share out each minibatch, if any
+    lanes: int = 0  # how many threads split each minibatch; 0 leaves it whole
 
 
 class TrainingCollector(Protocol):

@@ -1,5 +1,6 @@
 """Picks the values of a recipe that suit the user's choices."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
@@ -8,6 +9,13 @@ from rlrun.config.keys import flatten
 from rlrun.errors import UsageError
 
 _TUNED_GROUPS = ("policy", "optim", "schedule")
+# The sections of a recipe that apply only if some setting, given by key and value, passes a test.
+_CONDITIONS: dict[str, Callable[[str, object], bool]] = {
+    "with_gaussian": lambda key, value: (key, value) == ("policy.distribution", "gaussian"),
+    "with_latency": lambda key, value: (
+        key.endswith(".lag") and str(value) not in ("0", "0ms", "None")
+    ),
+}
 
 
 def chosen_options(name: str, recipe: DictConfig) -> list[dict[str, str]]:
@@ -30,9 +38,11 @@ def applicable_values(config: DictConfig, family: str | None) -> dict[str, Any]:
     recipe = cast(dict[str, Any], OmegaConf.to_container(config.recipe))
     recipe.pop("untuned", None)  # a mark for `rlrun list`
     recipe.pop("choose", None)
-    with_latency = recipe.pop("with_latency", {})
-    if with_latency and isinstance(config.latency, DictConfig) and _has_lag(config):
-        recipe = cast(dict[str, Any], OmegaConf.to_container(OmegaConf.merge(recipe, with_latency)))
+    settings = _conditional_settings(config)
+    for section, applies in _CONDITIONS.items():
+        values = recipe.pop(section, {})
+        if values and any(applies(key, value) for key, value in settings.items()):
+            recipe = cast(dict[str, Any], OmegaConf.to_container(OmegaConf.merge(recipe, values)))
     tuned_for = recipe.get("algo", {}).pop("name", config.algo.name)
     if tuned_for not in (config.algo.name, family):
         raise UsageError(f"recipe={name} is for algo={tuned_for}. Add that, or choose another.")
@@ -47,11 +57,16 @@ def applicable_values(config: DictConfig, family: str | None) -> dict[str, Any]:
     return recipe
 
 
-def sets_a_lag(key: str, value: object) -> bool:
-    """Whether this setting brings in the values that a recipe has for runs with latency."""
-    return key.endswith(".lag") and str(value) not in ("0", "0ms", "None")
+def sections_switched_on(key: str, value: object) -> tuple[str, ...]:
+    """Which of a recipe's conditional sections this setting brings in."""
+    return tuple(section for section, applies in _CONDITIONS.items() if applies(key, value))
 
 
-def _has_lag(config: DictConfig) -> bool:
-    latency = flatten(cast(dict[str, Any], OmegaConf.to_container(config.latency)))
-    return any(sets_a_lag(key, value) for key, value in latency.items())
+def _conditional_settings(config: DictConfig) -> dict[str, Any]:
+    return flatten(
+        {
+            name: OmegaConf.to_container(section)
+            for name in ("latency", "policy")
+            if isinstance(section := config.get(name), DictConfig)
+        }
+    )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from rlrun.core.user_code import blaming_user_code
 from rlrun.errors import UsageError, describe
 
 
@@ -32,8 +33,11 @@ def import_object(key: str, name: str) -> Any:
     """The object that the config `key` names as `module:attribute`."""
     search_current_folder()
     try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
+        with blaming_user_code(f"{key}={name} cannot be loaded"):
+            return pkgutil.resolve_name(name)
+    except UsageError:
+        raise
+    except (ImportError, AttributeError, SyntaxError, ValueError) as error:
         raise UsageError(
             f"{key}={name} cannot be loaded ({describe(error)}). "
             "Write module:Name, with the module installed or in the current folder."

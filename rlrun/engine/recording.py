@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
+from rlrun.core.user_code import at_users_line
 from rlrun.engine.dispatch import OperatorMode
 from rlrun.engine.failures import NotRecordable, NotRepeatable
 from rlrun.engine.guard import FaultGuard
@@ -112,6 +113,8 @@ class _Recorder(OperatorMode):
         try:
             with _HostReadGuard(), self, self.recording.guard:
                 step()
+        except NotRecordable as error:
+            raise type(error)(f"{error}{at_users_line(error)}") from None
         finally:
             while self._originals:
                 storage, original = self._originals.popitem()
@@ -186,7 +189,10 @@ def _check_replayable(func: Any, args: Any) -> None:
     if torch.Tag.nondeterministic_seeded in func.tags:
         raise NotRecordable(f"it draws its own random numbers ({func})")
     if torch.Tag.data_dependent_output in func.tags:
-        raise NotRecordable("it reads a tensor's value in Python, as `.item()` and `if` do")
+        raise NotRecordable(
+            "it reads a tensor's value in Python, as `.item()`, `if` and the `validate_args` of "
+            "torch.distributions do"
+        )
     if func is aten.index.Tensor:
         if any(index is not None and index.dtype == torch.bool for index in args[1]):
             raise NotRecordable("it indexes with a boolean mask; use torch.where")

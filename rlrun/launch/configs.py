@@ -10,7 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 from rlrun.config.compose import task_config, task_values
 from rlrun.config.overrides import refusing_bad_input
 from rlrun.config.parse import parse_config
-from rlrun.config.recipes import sets_a_lag
+from rlrun.config.recipes import sections_switched_on
 from rlrun.config.schema import Config
 from rlrun.errors import UsageError
 from rlrun.launch.command_line import CommandLine
@@ -50,7 +50,7 @@ class Configs:
             if setting.is_plain and not is_undone:
                 shared[position] = setting
         shape = tuple(
-            (setting.key, sets_a_lag(setting.key, setting.value))
+            (setting.key, sections_switched_on(setting.key, setting.value))
             if position in shared
             else overrides[position]
             for position, setting in enumerate(settings)

@@ -69,7 +69,7 @@ class ModuleNetwork(Network):
             seed_generators(ALL_GENERATORS, seed)
             try:
                 return module_class(inputs, outputs, **self._config.kwargs)
-            except (TypeError, ValueError) as error:
+            except (AttributeError, TypeError, ValueError) as error:
                 given = "".join(f", {key}={value!r}" for key, value in self._config.kwargs.items())
                 raise self._refusal(
                     f"cannot be built as {module_class.__name__}({inputs}, {outputs}{given}): "
@@ -151,6 +151,8 @@ def checked_distribution(name: str, kind: Any) -> Callable[[int], Distribution]:
 
 def _check_shapes(name: str, distribution: Distribution) -> None:
     """Refuse wrong shapes, which would often broadcast silently into wrong results."""
+    if not hasattr(distribution, "size"):
+        raise UsageError(f"In policy.distribution={name}, call super().__init__(size) first.")
     own = distribution.weights(1.0)
     layout, outputs = WeightLayout(own), torch.zeros(_TRIAL_ROWS, distribution.outputs)
     weights = layout.views(layout.initial(torch.Generator())) if own else {}

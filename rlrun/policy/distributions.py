@@ -16,7 +16,7 @@ _LOG_SQRT_TAU = math.log(math.tau) / 2
 
 
 class Distribution(ABC):
-    """Over `size` values of an action. The network gives it `self.outputs` numbers for each env.
+    """A distribution over `size` action values, given by `self.outputs` outputs of the network.
 
     A choice is [envs, size]. For continuous actions, -1 and 1 stand for the ends of their range.
     The methods run within steps, so they draw from `random` alone and never read a tensor's value.
@@ -26,12 +26,12 @@ class Distribution(ABC):
         self.size = self.outputs = size
 
     def weights(self, initial_std: float) -> dict[str, Weight]:
-        """Its own trained weights. They are not delivered, so `mode` cannot use them."""
+        """Its learned parameters, such as `log_std`. `mode` cannot use them."""
         return {}
 
     @abstractmethod
     def mode(self, outputs: Tensor) -> Tensor:
-        """The choice of the delivered policy."""
+        """The deterministic choice, for evaluation and export."""
 
     @abstractmethod
     def sample(self, outputs: Tensor, weights: Tensors, random: Random) -> Tensor:

@@ -73,7 +73,8 @@ class LayeredNetwork(Network):
             output, hidden = self(weights, x.double(), None if hidden is None else hidden.double())
             return output.float(), None if hidden is None else hidden.float()
         if self.cell:
-            assert hidden is not None
+            if hidden is None:
+                raise ValueError("a GRU needs its state. In a loss, call self.model.outputs")
             x = hidden = self.cell(weights, self.cell.project(weights, x), hidden)
         return self._feed_forward(weights, x), hidden
 

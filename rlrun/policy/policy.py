@@ -78,6 +78,13 @@ class Policy(nn.Module):
         self.weights = nn.Buffer(torch.zeros(self.layout.size))
         self.views = self.layout.views(self.weights)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Assigning to `weights` copies, since `views` and compiled steps hold its address."""
+        if name == "weights" and name in self._buffers:
+            self.weights.copy_(value.detach())
+        else:
+            super().__setattr__(name, value)
+
     @property
     def input_bytes(self) -> int:
         """The size of one env's `inputs`."""

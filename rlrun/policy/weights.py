@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from rlrun.core.tensors import Tensors
+from rlrun.errors import UsageError
 
 
 class Weight(NamedTuple):
@@ -20,6 +21,16 @@ class Weight(NamedTuple):
     gain: float = 0.0
     fill: float = 0.0
     draw: Callable[[int], Tensor] | None = None  # in place of both: its first values for a seed
+
+
+def joined(*groups: Mapping[str, Weight]) -> dict[str, Weight]:
+    """All these weights, in order. No name may be used twice."""
+    weights: dict[str, Weight] = {}
+    for group in groups:
+        if taken := sorted(weights.keys() & group.keys()):
+            raise UsageError(f"There is already a weight named {taken[0]}. Choose another name.")
+        weights |= group
+    return weights
 
 
 class WeightLayout:

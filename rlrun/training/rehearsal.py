@@ -18,7 +18,9 @@ from rlrun.algos.base import Algorithm
 from rlrun.config.parse import changed
 from rlrun.core.noise import Noise
 from rlrun.core.observations import CRITIC, ObservationLayout, Observations
+from rlrun.core.user_code import at_users_line, blaming_user_code
 from rlrun.engine import Cost, Step, configure_cpu, measure_step
+from rlrun.errors import RlrunError
 from rlrun.sim.contract import Batch, Env, Spec, Transition
 from rlrun.training.assembly import Plan, build_algorithm
 from rlrun.training.resources import Resources
@@ -41,7 +43,7 @@ class Workload(NamedTuple):
     is_external: bool
 
 
-class TooLarge(Exception):
+class TooLarge(RlrunError):
     """The algorithm was about to take more memory than there is."""
 
 
@@ -63,7 +65,8 @@ def trial_algorithm(plan: Plan, resources: Resources, budget: MemoryBudget) -> I
         simulator = simulator._replace(make=functools.partial(_StandIn, simulator.spec))
     plan = dataclasses.replace(plan, config=changed(plan.config, _ON_ONE_CORE), simulator=simulator)
     with contextlib.ExitStack() as stack, torch.no_grad(), configure_cpu(1):
-        algorithm = build_algorithm(plan, resources, stack, budget.reserve)
+        with blaming_user_code("The run cannot be set up"):
+            algorithm = build_algorithm(plan, resources, stack, budget.reserve)
         yield algorithm
     # Its parts refer to each other, so its tensors would stay until Python's next collection.
     for part in list(algorithm.modules()):
@@ -76,14 +79,24 @@ def rehearse(algorithm: Algorithm, total_steps: int) -> Workload:
 
     def count(step: Step, times: int) -> None:
         if step not in costs:
-            costs[step] = measure_step(step)
+            with blaming_user_code("A trial on dummy data failed"):
+                costs[step] = measure_step(step)
         calls[step] += times
 
     for step in algorithm.all_steps:
         step.run = functools.partial(count, step)
     algorithm.restart_episodes(0)
     algorithm.catch_up(0, _STEPS_PER_EPISODE)
-    algorithm.iterate(0)
+    try:
+        algorithm.iterate(0)
+    except RlrunError:
+        raise
+    except Exception as error:
+        # A user's plain Python may need real data. If it has a fault, the run will meet it too.
+        if not at_users_line(error):
+            raise
+        for step in algorithm.all_steps:
+            count(step, int(step not in costs))
     iterations = total_steps / algorithm.collector.most_steps
     steps = [RepeatedStep(cost, iterations * calls[step]) for step, cost in costs.items()]
     env, world_size = algorithm.env, algorithm.setup.ranks.size

@@ -137,6 +137,8 @@ def _holder(value: object) -> dict[Any, Any] | None:
     if isinstance(value, dict):
         has_parts = any(hasattr(each, "__dict__") for each in value.values())  # as tensors have
         return value if has_parts else None
+    if isinstance(value, torch.optim.Optimizer):  # its `state_dict()` is saved
+        return None
     package = type(value).__module__.partition(".")[0]
     is_library = package in ("builtins", "collections", "gymnasium", "numpy", "random", "torch")
     is_part = isinstance(value, SimpleNamespace | nn.Module) or not is_library

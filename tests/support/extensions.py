@@ -5,17 +5,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from rlrun.algos import (
-    AlgoConfig,
-    Algorithm,
-    Decision,
-    Learner,
-    Model,
-    Population,
-    Rollouts,
-    setting,
-)
+from rlrun.algos import Algorithm, Population, setting
+from rlrun.algos.ars import Ars
 from rlrun.algos.ppo import PPO
+from rlrun.optim import Lamb
 from rlrun.policy import Distribution, Weight
 
 
@@ -43,6 +36,11 @@ class Beta(Distribution):
 class Unsummed(Beta):
     def score(self, outputs, weights, choice):
         return choice, choice
+
+
+class Uninitialized(Beta):
+    def __init__(self, size):
+        self.outputs = 2 * size
 
 
 class Net(nn.Module):
@@ -94,8 +92,13 @@ class UsesTheBatch(PPO):
             "roll": lambda: (value - value.roll(1)).square(),
             "softmax": lambda: value.softmax(0),
             "length": lambda: value / len(value),
+            "sort": lambda: value.sort().values * prediction.log_prob,
+            "cumsum": lambda: value.cumsum(0) / 100,
+            "flip": lambda: value.flip(0) * prediction.log_prob,
+            "pairs": lambda: (value[:, None] - value).abs().mean(1),
             "column": lambda: value[:, None],
         }[self.settings.how]()
+        extra = self.clock.iteration.float() * extra  # warmed up from zero
         return loss + extra, diagnostics | {"loss/extra": extra}
 
 
@@ -115,34 +118,74 @@ class Anneals(PPO):
         return self.weight * loss, diagnostics
 
 
-class Reinforce(Algorithm):
-    """For one-step tasks, from the shared collector and learner alone."""
+class Mistaken(PPO):
+    class Config(PPO.Config):
+        how: str = setting("", "The mistake.")
 
-    class Config(AlgoConfig):
-        default_rates = {"adamw": 0.02}  # noqa: RUF012
+    def __init__(self, setup):
+        if setup.settings.how != "no_super":
+            super().__init__(setup)
+            self.head = nn.Linear(self.policy.feature_width, 1)
+
+    def extra_weights(self):
+        return {name: Weight((1,)) for name in {"log_std", "critic.0.bias"} & {self.settings.how}}
+
+    def loss(self, batch, prediction):
+        loss, diagnostics = super().loss(batch, prediction)
+        match self.settings.how:
+            case "only_loss":
+                return loss
+            case "key":
+                loss = loss + batch["returns"]
+            case "module":
+                loss = loss + self.head(prediction.features)[:, 0]
+            case "item":
+                loss = loss * prediction.value.mean().item()
+        return loss, diagnostics
+
+
+class Symmetric(PPO):
+    def loss(self, batch, prediction):
+        loss, diagnostics = super().loss(batch, prediction)
+        mirrored = self.model.outputs(prediction.weights, batch, -prediction.features)
+        asymmetry = (mirrored + prediction.outputs).square().mean(1)
+        change = (batch["final/vector"] - batch["vector"]).abs().mean(1)
+        return loss + asymmetry, diagnostics | {"loss/asymmetry": asymmetry, "change": change}
+
+
+class RunningMean(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.count, self.mean = 0, torch.zeros(())
+
+    def forward(self, x):
+        self.count += 1
+        self.mean = self.mean + (x.mean() - self.mean) / self.count
+        return self.mean
+
+
+class Assembled(Algorithm):
+    """Its state is in rlrun's public parts and in a submodule, and it rebinds the weights."""
 
     def __init__(self, setup):
         super().__init__(setup)
-        self.model = Model(self.policy, self.policy.head.weights(0.5))
-        self.collector = Rollouts(setup, 32, 4, self.act)
-        data, shape = self.collector.data, self.collector.shape
-        self.learner = Learner(setup, self.model, self.loss, data, shape, epochs=1, minibatches=2)
-
-    def act(self, obs, memory, random):
-        policy, weights = self.policy, self.model.views
-        features = policy.features(weights, policy.inputs(obs, memory))
-        choice = policy.head.sample(policy.actor(weights, features)[0], weights, random)
-        return Decision(choice, policy.remember(memory, obs, choice, None), {"features": features})
-
-    def loss(self, weights, batch):
-        outputs, _ = self.policy.actor(weights, batch["features"])
-        return -self.policy.head.score(outputs, weights, batch["choice"])[0] * batch["reward"], {}
+        self.search = Ars(len(self.policy.weights), 4, momentum=0.5)
+        self.offset = torch.ones_like(self.policy.weights, requires_grad=True)
+        self.lamb = Lamb([self.offset], lr=0.1)
+        self.baseline = nn.Sequential(RunningMean())
+        self.asked = torch.zeros(8, len(self.offset))
+        self.collector = Population(setup, 8, lambda: self.asked)
 
     def collect(self):
+        self.asked.copy_(self.search.ask())
         self.collector.collect()
 
     def learn(self):
-        self.learner.learn()
+        scores = self.collector.scores().candidates.float()
+        self.first_scorer = int(scores.nonzero().min())  # which fails on a trial's zeros
+        self.offset.grad = self.search.tell(scores) + self.baseline(scores)
+        self.lamb.step()
+        self.policy.weights = self.search.params + self.offset
 
 
 class Casual(Algorithm):

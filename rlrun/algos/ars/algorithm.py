@@ -24,6 +24,7 @@ class ARS(Algorithm):
     """Every rank draws all the directions, plays its share of them, and takes the same step."""
 
     Config = ArsConfig
+    scratch = ("_search",)
 
     settings: ArsConfig
     collector: Population

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.algos.learner.lanes import Lane, split
+from rlrun.algos.learner.loss_checks import check_trains_all, checked_result
 from rlrun.algos.learner.minibatch import Loss, Minibatch
 from rlrun.algos.learner.model import Model
 from rlrun.algos.learner.separability import is_separable
@@ -83,7 +84,7 @@ class Learner(nn.Module):
     def learn(self) -> None:
         """Run all the epochs."""
         self._beginning()
-        # The step stops itself at the KL limit. A look saves the further epochs, where it is free.
+        # Past the KL limit, updates change nothing. A CPU skips them, but a GPU would have to wait.
         if self._target_kl is None or is_asynchronous(self._goes_on.device):
             self._run_updates(self._epochs * self._minibatches)
             return
@@ -163,11 +164,10 @@ class Learner(nn.Module):
         """The gradient and the diagnostics, as sums over these samples times their `shares`."""
         with torch.enable_grad():
             weights = self.model.weights.detach().requires_grad_()
-            loss, diagnostics = self._loss(
-                self.model.layout.views(weights), Minibatch(self._data, rows)
-            )
-            for name, value in {"the loss": loss, **diagnostics}.items():
-                _check_shape(name, value, len(shares))
+            result = self._loss(self.model.layout.views(weights), Minibatch(self._data, rows))
+            loss, diagnostics = checked_result(result, len(shares))
+            if not len(self._totals):  # the first call
+                check_trains_all(loss)
             (gradient,) = torch.autograd.grad((loss * shares).sum(), weights)
         sums = [(each.detach() * shares).sum().float() for each in diagnostics.values()]
         if not len(self._totals):
@@ -206,15 +206,3 @@ class Learner(nn.Module):
         length = len(self._offsets)
         separable = is_separable(self._loss, self.model.views, self._data, length)
         return length * self._order.shape[1] if separable else 0
-
-
-def _check_shape(name: str, value: object, samples: int) -> None:
-    """Refuse other shapes, which would broadcast silently into a wrong loss."""
-    if not isinstance(value, Tensor) or value.shape not in ((), (samples,)):
-        got = (
-            f"the shape {list(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
-        )
-        raise UsageError(
-            f"In the loss, {name} must be a tensor with one value, or one for each sample. "
-            f"For {samples} samples it has {got}."
-        )

@@ -20,13 +20,18 @@ class Minibatch(Mapping[str, Tensor]):
         self._picked: Tensors = {}
 
     def __getitem__(self, key: str) -> Tensor:
+        if key not in self._data:
+            raise KeyError(f"the batch has no {key}, only {', '.join(sorted(self._data))}")
         if key not in self._picked:
             self._picked[key] = self._data[key].flatten(0, 1).index_select(0, self._flat_rows)
         return self._picked[key]
 
-    def at_start(self, key: str) -> Tensor:
-        """A row for each sequence, from its first step."""
-        return self._data[key].flatten(0, 1)[self.rows[0]]
+    def recurrence(self, key: str) -> tuple[Tensor | None, Tensor | None]:
+        """Each sequence's first recurrent state, and where episodes end. None without a state."""
+        if key not in self._data:
+            return None, None
+        done = (self["terminated"] | self["truncated"]).view_as(self.rows)
+        return self._data[key].flatten(0, 1)[self.rows[0]], done
 
     def __contains__(self, key: object) -> bool:
         return key in self._data

@@ -1,17 +1,22 @@
-"""The weights that a learner trains."""
+"""The weights that a learner trains, and the policy run with them."""
 
 from collections.abc import Mapping
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from rlrun.core.tensors import borrow
-from rlrun.policy import Policy
-from rlrun.policy.weights import Weight, WeightLayout
+from rlrun.algos.learner.minibatch import Minibatch
+from rlrun.algos.rollouts import Decision
+from rlrun.core.noise import Random
+from rlrun.core.observations import Observations
+from rlrun.core.tensors import Tensors, borrow
+from rlrun.policy import Memory, Policy
+from rlrun.policy.policy import HIDDEN
+from rlrun.policy.weights import Weight, WeightLayout, joined
 
 
 class Model(nn.Module):
-    """The policy's weights, followed by any that only training needs, as one flat tensor."""
+    """The policy's weights, the `extra` ones and the action distribution's, as one flat tensor."""
 
     policy: Policy
 
@@ -19,16 +24,32 @@ class Model(nn.Module):
         self,
         policy: Policy,
         extra: Mapping[str, Weight] | None = None,
+        initial_std: float = 0.6,
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
         borrow(self, policy=policy)
-        self.layout = WeightLayout({**policy.layout.weights, **(extra or {})})
-        own = [WeightLayout(extra).initial(generator or torch.Generator())] if extra else []
-        self.weights = nn.Buffer(
-            torch.cat([each.to(policy.weights) for each in (policy.weights, *own)])
-        )
+        for_training = joined(extra or {}, policy.head.weights(initial_std))
+        self.layout = WeightLayout(joined(policy.layout.weights, for_training))
+        parts: list[Tensor] = [policy.weights]
+        if for_training:
+            parts.append(WeightLayout(for_training).initial(generator or torch.Generator()))
+        self.weights = nn.Buffer(torch.cat([part.to(policy.weights) for part in parts]))
         self.views = self.layout.views(self.weights)
+
+    def act(self, obs: Observations, memory: Memory, random: Random) -> Decision:
+        """Sample from the policy, and store what `outputs` needs to run it again."""
+        policy, weights = self.policy, self.views
+        stored = policy.inputs(obs, memory) | {key: memory[key] for key in {HIDDEN} & memory.keys()}
+        features = policy.features(weights, stored)
+        outputs, hidden = policy.actor(weights, features, stored.get(HIDDEN))
+        choice = policy.head.sample(outputs, weights, random)
+        return Decision(choice, policy.remember(memory, obs, choice, hidden), stored)
+
+    def outputs(self, weights: Tensors, batch: Minibatch, features: Tensor | None = None) -> Tensor:
+        """The actor's outputs for a minibatch, or for other `features` in place of its own."""
+        features = self.policy.features(weights, batch) if features is None else features
+        return self.policy.actor.unroll(weights, features, *batch.recurrence(HIDDEN))
 
     def publish(self) -> None:
         """Copy the trained weights into the policy."""

@@ -5,7 +5,7 @@ see other statistics for each number of threads.
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,27 +16,48 @@ from rlrun.core.tensors import Tensors
 from rlrun.engine.dispatch import OperatorMode
 
 _PRIMES = (53, 59, 61, 67, 71)
-_ALONE = 20
+_FEWER = 20
+_REPLACED = 7
+
+
+class _Call(NamedTuple):
+    operator: Any
+    arguments: list[Any]
+    results: list[Tensor]
 
 
 def is_separable(loss: Loss, weights: Tensors, data: Mapping[str, Tensor], steps: int) -> bool:
-    """Tries the loss on random sequences of `steps`, with two tests that complement each other."""
+    """Whether each sample's loss is independent of the others, in trials on random sequences.
+
+    The trials look at every operator, so they also find a term whose coefficient is still zero.
+    The samples' dimension is known by its length, a prime that no other dimension has.
+    """
     sides = {side for each in (*weights.values(), *data.values()) for side in each.shape[-1:]}
     count = next((prime for prime in _PRIMES if all(side % prime for side in sides)), _PRIMES[0])
     generator = torch.Generator().manual_seed(0)
-    random = {key: _random_like(value[:steps, :1], count, generator) for key, value in data.items()}
-    rows = torch.arange(steps * count).view(steps, count)
+    random = {key: _random_like(x[:steps, :1], count + 1, generator) for key, x in data.items()}
+    rows = torch.arange(steps * (count + 1)).view(steps, -1)
 
-    # No operator may sum the samples up, however little the result then matters.
-    with _Reductions(count) as reductions:
-        together = _results(loss, weights, Minibatch(random, rows))
-    if reductions.were_seen or any(each.shape != (rows.numel(),) for each in together):
+    def trial(sequences: list[int]) -> tuple[list[Tensor], list[_Call]]:
+        batch = Minibatch(random, rows[:, sequences])
+        with _Calls() as log:
+            return _results(loss, weights, batch), log.calls
+
+    results, calls = trial([*range(count)])
+    if any(each.shape != (steps * count,) for each in results) or _sums_samples(calls, count):
         return False
-    # And a sample must come out the same in other company, as it does not after a sort or a roll.
-    alone = _results(loss, weights, Minibatch(random, rows[:, -_ALONE:]))
-    return all(
-        torch.allclose(some, each.view_as(rows)[:, -_ALONE:].flatten(), 1e-3, 1e-5, equal_nan=True)
-        for some, each in zip(alone, together, strict=True)
+    _, with_one_replaced = trial([count if index == _REPLACED else index for index in range(count)])
+    if len(with_one_replaced) != len(calls) or not all(
+        _differ_in_one_sequence(first, second, count)
+        for call, other in zip(calls, with_one_replaced, strict=True)
+        for first, second in zip(call.results, other.results, strict=False)
+    ):
+        return False
+    # Nor may a sample's place or the minibatch's size matter, as in `value / len(value)`.
+    some_results, some_calls = trial([*range(count - _FEWER, count)])
+    return _numbers(some_calls) == _numbers(calls) and all(
+        torch.allclose(some, each.view(steps, -1)[:, -_FEWER:].flatten(), 1e-3, 1e-5, True)
+        for some, each in zip(some_results, results, strict=True)
     )
 
 
@@ -56,19 +77,50 @@ def _random_like(one_env: Tensor, count: int, generator: torch.Generator) -> Ten
     return values if is_index else values.random_(generator=generator)
 
 
-class _Reductions(OperatorMode):
-    """Watches for an operator whose result has lost the samples' dimension, of length `count`."""
+def _sums_samples(calls: list[_Call], count: int) -> bool:
+    """Whether some operator's result has lost the samples' dimension."""
 
-    def __init__(self, count: int) -> None:
+    def has_samples(values: Iterable[Any]) -> bool:
+        return any(_sample_axes(each, count) for each in values if isinstance(each, Tensor))
+
+    return any(
+        has_samples(call.arguments) and not has_samples(call.results)
+        for call in calls
+        if not call.operator.__name__.startswith("new_")
+    )
+
+
+def _differ_in_one_sequence(first: Tensor, second: Tensor, count: int) -> bool:
+    if first.shape != second.shape:
+        return False
+    differs = ~torch.isclose(first, second, rtol=1e-4, atol=1e-6, equal_nan=True)
+    for axis in _sample_axes(first, count):
+        along = differs.movedim(axis, 0).reshape(first.shape[axis], -1).any(1)
+        # The axis may be joined with another, such as time, on either side.
+        layouts = along.view(-1, count).any(0), along.view(count, -1).any(1)
+        if all(sequences.sum() > sequences[_REPLACED] for sequences in layouts):
+            return False
+    return True
+
+
+def _sample_axes(tensor: Tensor, count: int) -> list[int]:
+    return [axis for axis, side in enumerate(tensor.shape) if side and side % count == 0]
+
+
+def _numbers(calls: list[_Call]) -> list[str]:
+    """The Python numbers that are computed with. As text, a NaN equals itself."""
+    pointwise = (call for call in calls if torch.Tag.pointwise in call.operator.tags)
+    return [repr(x) for call in pointwise for x in call.arguments if isinstance(x, int | float)]
+
+
+class _Calls(OperatorMode):
+    def __init__(self) -> None:
         super().__init__()
-        self._count, self.were_seen = count, False
+        self.calls: list[_Call] = []
 
     def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         result = operator(*args, **kwargs)
-        if self._has_samples(tree_leaves(args)) and not operator.__name__.startswith("new_"):
-            self.were_seen |= not self._has_samples(tree_leaves(result))
+        if "empty" not in operator.__name__:  # whose values are whatever the memory held
+            results = [each for each in tree_leaves(result) if isinstance(each, Tensor)]
+            self.calls.append(_Call(operator, tree_leaves(args), results))
         return result
-
-    def _has_samples(self, values: Iterable[Any]) -> bool:
-        tensors = [each for each in values if isinstance(each, Tensor)]
-        return any(side and side % self._count == 0 for each in tensors for side in each.shape)

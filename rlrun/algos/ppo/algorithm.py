@@ -73,7 +73,8 @@ class PPO(Algorithm):
         self.model = ActorCritic(
             self.policy,
             privileged_width=self.env.spec.critic_width if settings.privileged_critic else 0,
-            extra=head.weights(settings.initial_std) | self.extra_weights(),
+            extra=self.extra_weights(),
+            initial_std=settings.initial_std,
             generator=seeded_generator("cpu", self.clock.seed, "critic"),
         )
         self.collector.tally(CRITIC, self.model.critic_normalizer)
@@ -102,7 +103,7 @@ class PPO(Algorithm):
         )
 
     def extra_weights(self) -> dict[str, Weight]:
-        """More weights to train, such as those of an auxiliary head."""
+        """Extra trainable weights by name, such as those of an auxiliary head."""
         return {}
 
     def collect(self) -> None:

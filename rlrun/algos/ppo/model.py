@@ -12,6 +12,7 @@ from rlrun.core.observations import CRITIC, Observations
 from rlrun.core.tensors import Tensors, join_columns
 from rlrun.policy import Memory, Policy, Weight
 from rlrun.policy.policy import HIDDEN
+from rlrun.policy.weights import joined
 
 CRITIC_HIDDEN = "critic_hidden"
 
@@ -44,12 +45,13 @@ class ActorCritic(Model):
         policy: Policy,
         privileged_width: int,
         extra: Mapping[str, Weight],
+        initial_std: float,
         generator: torch.Generator,
     ) -> None:
         # The return of even a linear controller is far from linear.
         shape = MlpConfig() if isinstance(policy.config, LinearPolicyConfig) else policy.config
         critic = policy.make_network("critic", shape, policy.feature_width + privileged_width, 1)
-        super().__init__(policy, {**critic.weights, **extra}, generator)
+        super().__init__(policy, joined(critic.weights, extra), initial_std, generator)
         self.critic, self._is_privileged = critic, bool(privileged_width)
         self.critic_normalizer = policy.make_normalizer(
             [True] * privileged_width, may_keep_zero=False
@@ -76,13 +78,9 @@ class ActorCritic(Model):
         return self.critic(self.views, for_critic, inputs.get(CRITIC_HIDDEN))[0][:, 0]
 
     def predict(self, weights: Tensors, batch: Minibatch) -> Prediction:
-        hidden = critic_hidden = done = None
-        if HIDDEN in batch:
-            hidden, critic_hidden = batch.at_start(HIDDEN), batch.at_start(CRITIC_HIDDEN)
-            done = (batch["terminated"] | batch["truncated"]).view_as(batch.rows)
         for_actor, for_critic = self._features(weights, batch)
-        outputs = self.policy.actor.unroll(weights, for_actor, hidden, done)
-        value = self.critic.unroll(weights, for_critic, critic_hidden, done).squeeze(1)
+        outputs = self.outputs(weights, batch, for_actor)
+        value = self.critic.unroll(weights, for_critic, *batch.recurrence(CRITIC_HIDDEN)).squeeze(1)
         log_prob, entropy = self.policy.head.score(outputs, weights, batch["choice"])
         return Prediction(outputs, log_prob, entropy, value, for_actor, weights)
 
