@@ -22,7 +22,7 @@ class Algorithm(nn.Module, ABC):
     """Each iteration is `collect`, then `learn`, after which `policy` must be up to date.
 
     It is made with the run's device as torch's default. Its `state_dict()` is the checkpoint. Any
-    `Step` among its attributes is compiled with the run.
+    `Step` among its attributes is traced: its operators are recorded once, and compiled.
     """
 
     Config: ClassVar[type[AlgoConfig]] = AlgoConfig
@@ -60,7 +60,7 @@ class Algorithm(nn.Module, ABC):
         """Improve the policy by what was collected."""
 
     def scalars(self) -> Tensors:
-        """Numbers to log after each iteration, by their tags. It runs within a step."""
+        """Numbers to log after each iteration, by their tags. It is traced."""
         return {}
 
     # The training loop calls the rest.

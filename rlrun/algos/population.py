@@ -22,7 +22,7 @@ class Scores(NamedTuple):
 class Population(Episodes):
     """Plays `size` candidates, which the ranks share out.
 
-    `candidates` returns their flat weights as [size, weights]. It runs within a step. Each group
+    `candidates` returns their flat weights as [size, weights]. It is traced. Each group
     of `twins` neighbouring candidates meets the same episodes. `horizon` ends episodes early.
     """
 

@@ -29,7 +29,7 @@ class Rollouts(Collector):
     """After `collect`, each tensor in `data` is [steps, envs, ...].
 
     It has `choice`, `reward`, `terminated` and `truncated`, and all that `act` and `after_step`
-    store. Both run within a step. The normalizers stay frozen until the iteration's end, so that
+    store. Both are traced. The normalizers stay frozen until the iteration's end, so that
     learning starts from exactly the policy that acted.
     """
 

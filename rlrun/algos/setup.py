@@ -73,5 +73,5 @@ class TrainingCollector(Protocol):
 
     def conclude(self) -> Tensor:
         """Move the normalizers. Returns this rank's steps, and the number, total return and total
-        length of the episodes that ended. It runs within a step.
+        length of the episodes that ended. It is traced.
         """

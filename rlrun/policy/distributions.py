@@ -19,7 +19,7 @@ class Distribution(ABC):
     """A distribution over `size` action values, given by `self.outputs` outputs of the network.
 
     A choice is [envs, size]. For continuous actions, -1 and 1 stand for the ends of their range.
-    The methods run within steps, so they draw from `random` alone and never read a tensor's value.
+    The methods are traced, so they draw from `random` alone and never read a tensor's value.
     """
 
     def __init__(self, size: int) -> None:
