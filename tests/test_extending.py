@@ -75,6 +75,7 @@ def test_all_of_it_compiles_and_resumes_exactly(train, overrides):
         f"{CEM} steps=5000",
         "algo=custom algo.target=extensions:Casual policy=linear steps=1000",
         "algo=custom algo.target=extensions:Assembled policy=linear env=cartpole steps=8000",
+        "algo=custom algo.target=extensions:Decays env=pendulum steps=200",
         f"{REINFORCE} policy=gru latency.obs.lag=0..2 steps=16000",
     ],
 )
@@ -149,7 +150,22 @@ def test_what_cannot_work_is_refused_before_anything_is_written(overrides, messa
 
 @pytest.mark.parametrize(
     "how",
-    "rows mean scalar dormant roll softmax length sort cumsum flip pairs".split(),  # noqa: SIM905
+    [
+        "rows",
+        "mean",
+        "scalar",
+        "dormant",
+        "roll",
+        "softmax",
+        "length",
+        "sort",
+        "cumsum",
+        "flip",
+        "pairs",
+        "gated",
+        "warm_roll",
+        "place",
+    ],
 )
 def test_a_loss_gives_the_same_steps_for_any_number_of_threads(how):
     settings = f"algo=custom algo.target=extensions:UsesTheBatch algo.how={how} algo.num_envs=80"
@@ -202,13 +218,15 @@ def test_a_loss_can_run_the_actor_again_and_still_be_split(policy):
     assert ppo.setup.lanes == 2 and scalars["loss/asymmetry"] > 0 and scalars["change"] > 0
 
 
-def test_weights_that_are_assigned_reach_the_network():
-    with algorithm_of("algo=ars") as ars:
-        ars.policy.weights = ars.policy.weights + 2
-        assert all((view == 2).all() for view in ars.policy.stored()["weights"].values())
-        ars.policy.weights.data = ars.policy.weights.clone()
-        with pytest.raises(UsageError, match=r"not to its `\.data`"):
-            ars.iterate(0)
+@pytest.mark.parametrize(("algo", "owner"), [("ars", "policy"), ("ppo", "model")])
+def test_weights_that_are_assigned_reach_the_network(algo, owner):
+    with algorithm_of(f"algo={algo}") as algorithm:
+        trained = getattr(algorithm, owner)
+        trained.weights = torch.full_like(trained.weights, 2)
+        assert all((view == 2).all() for view in trained.views.values())
+        trained.weights.data = trained.weights.clone()
+        with pytest.raises(UsageError, match=r"not to their `\.data`"):
+            algorithm.iterate(0)
 
 
 def test_a_custom_algorithm_is_swept_tuned_and_reported():

@@ -1,5 +1,7 @@
 """Saves what a user's algorithm keeps outside of buffers, such as a counter or an optimizer."""
 
+import dis
+import inspect
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -9,9 +11,10 @@ from torch import nn
 from rlrun.algos.results import Results
 from rlrun.algos.setup import Clock, Setup
 from rlrun.engine import Step
+from rlrun.policy.weights import FlatModule
 from rlrun.variables.attributes import Attributes, load_changes, save_changes
 
-_RUN_PARTS = (Clock, Results, Setup, Step)  # which the run sets up anew
+_RUN_PARTS = (Clock, FlatModule, Results, Setup, Step)  # which the run saves, or sets up anew
 
 
 class OwnAttributes:
@@ -20,7 +23,8 @@ class OwnAttributes:
     def __init__(self, algorithm: nn.Module, ignored: Collection[str]) -> None:
         self._by_key = {"attributes": Attributes(algorithm, {*_unsaved_names(algorithm), *ignored})}
         for key, module in _users_submodules("attributes", algorithm):
-            self._by_key[key] = Attributes(module, _unsaved_names(module))
+            unsaved = _unsaved_names(module) | _names_set_by_rlrun(type(module))
+            self._by_key[key] = Attributes(module, unsaved)
         self.lost: list[str] = []  # the labels of those that the last `load` could not restore
 
     def save(self, state: dict[str, Any]) -> None:
@@ -41,9 +45,23 @@ def _unsaved_names(module: nn.Module) -> set[str]:
     return {*vars(nn.Module()), *parts}
 
 
+def _names_set_by_rlrun(kind: type) -> set[str]:
+    """Those of the class's bases, such as `Model`, whose lasting state is all in buffers."""
+    members = (each for base in filter(_is_rlruns, kind.__mro__) for each in vars(base).values())
+    return {
+        instruction.argval
+        for method in filter(inspect.isfunction, members)
+        for instruction in dis.get_instructions(method)
+        if instruction.opname == "STORE_ATTR"
+    }
+
+
 def _users_submodules(path: str, module: nn.Module) -> Iterator[tuple[str, nn.Module]]:
-    """rlrun's own modules keep all their state in buffers."""
     for name, child in module.named_children():
-        if not any(kind.__module__.startswith("rlrun.") for kind in type(child).__mro__):
+        if not _is_rlruns(type(child)):
             yield f"{path}/{name}", child
             yield from _users_submodules(f"{path}/{name}", child)
+
+
+def _is_rlruns(kind: type) -> bool:
+    return kind.__module__.startswith("rlrun.")

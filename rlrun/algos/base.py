@@ -41,7 +41,6 @@ class Algorithm(nn.Module, ABC):
         super().__init__()
         self.setup, self.settings, self.clock = setup, setup.settings, setup.clock
         self.policy = setup.policy
-        self._weights_address = self.policy.weights.data_ptr()
         self._conclusion = Step(self._conclude)
         self._results: Results | None = None
 
@@ -114,8 +113,8 @@ class Algorithm(nn.Module, ABC):
         self.collect()
         collected = Moment(device)
         self.learn()
-        if self.policy.weights.data_ptr() != self._weights_address:
-            raise UsageError("Assign to self.policy.weights, and not to its `.data`.")
+        for trained in (self.policy, *(learner.model for learner in self._learners())):
+            trained.check_not_moved()
         self._conclusion()
         return self._results.read(started, collected)
 

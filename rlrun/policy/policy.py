@@ -20,7 +20,7 @@ from rlrun.policy.distributions import Gaussian
 from rlrun.policy.head import ActionHead
 from rlrun.policy.networks import ImageEncoder, LayeredNetwork, Network
 from rlrun.policy.normalizer import Normalizer
-from rlrun.policy.weights import Weight, WeightLayout
+from rlrun.policy.weights import FlatModule, Weight, WeightLayout
 
 # What a policy carries from step to step: earlier observations under their own keys, earlier
 # actions (both as [envs, steps, ...], newest first) and the recurrent state.
@@ -33,7 +33,7 @@ MAX_WEIGHTS = 200_000_000
 FindClass = Callable[[str, str], Any]  # a user's, from a config key and its value
 
 
-class Policy(nn.Module):
+class Policy(FlatModule):
     """Maps observations to actions. The methods are pure: the caller keeps the memory."""
 
     def __init__(
@@ -77,13 +77,6 @@ class Policy(nn.Module):
             )
         self.weights = nn.Buffer(torch.zeros(self.layout.size))
         self.views = self.layout.views(self.weights)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """Assigning to `weights` copies, since `views` and compiled steps hold its address."""
-        if name == "weights" and name in self._buffers:
-            self.weights.copy_(value.detach())
-        else:
-            super().__setattr__(name, value)
 
     @property
     def input_bytes(self) -> int:

@@ -5,10 +5,10 @@ Flat weights make an optimizer step, a gradient exchange and an ARS population o
 
 import math
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rlrun.core.tensors import Tensors
 from rlrun.errors import UsageError
@@ -58,3 +58,20 @@ class WeightLayout:
             if gain:
                 torch.nn.init.orthogonal_(named[name], gain, generator)
         return self.flatten(named)
+
+
+class FlatModule(nn.Module):
+    """A module whose `weights` keep their address, since `views` and compiled steps hold it."""
+
+    weights: Tensor
+    views: Tensors
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weights" and name in self._buffers:
+            self.weights.copy_(value.detach())
+        else:
+            super().__setattr__(name, value)
+
+    def check_not_moved(self) -> None:
+        if next(iter(self.views.values())).data_ptr() != self.weights.data_ptr():
+            raise UsageError("Assign to the weights themselves, and not to their `.data`.")

@@ -96,7 +96,9 @@ def rehearse(algorithm: Algorithm, total_steps: int) -> Workload:
         if not at_users_line(error):
             raise
         for step in algorithm.all_steps:
-            count(step, int(step not in costs))
+            with contextlib.suppress(RlrunError):  # it may need what the failed code was to make
+                count(step, int(step not in costs))
+            costs.setdefault(step, Cost())
     iterations = total_steps / algorithm.collector.most_steps
     steps = [RepeatedStep(cost, iterations * calls[step]) for step, cost in costs.items()]
     env, world_size = algorithm.env, algorithm.setup.ranks.size

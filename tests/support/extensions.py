@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from rlrun.algos import Algorithm, Population, setting
+from rlrun.algos import AlgoConfig, Algorithm, Learner, Model, Population, Rollouts, setting
 from rlrun.algos.ars import Ars
 from rlrun.algos.ppo import PPO
 from rlrun.optim import Lamb
@@ -96,6 +96,9 @@ class UsesTheBatch(PPO):
             "cumsum": lambda: value.cumsum(0) / 100,
             "flip": lambda: value.flip(0) * prediction.log_prob,
             "pairs": lambda: (value[:, None] - value).abs().mean(1),
+            "gated": lambda: (batch["advantage"].clamp(max=0) * value).roll(1) * value,
+            "warm_roll": lambda: (self.clock.iteration.float() * value).roll(1) * value,
+            "place": lambda: value * torch.linspace(0, 1, len(value)),
             "column": lambda: value[:, None],
         }[self.settings.how]()
         extra = self.clock.iteration.float() * extra  # warmed up from zero
@@ -151,6 +154,38 @@ class Symmetric(PPO):
         asymmetry = (mirrored + prediction.outputs).square().mean(1)
         change = (batch["final/vector"] - batch["vector"]).abs().mean(1)
         return loss + asymmetry, diagnostics | {"loss/asymmetry": asymmetry, "change": change}
+
+
+class CountingModel(Model):
+    calls = 0
+
+
+class Decays(Algorithm):
+    """Counts on a subclass of rlrun's `Model`, rebinds its weights, and needs real data."""
+
+    class Config(AlgoConfig):
+        default_rates = {"adamw": 0.01}  # noqa: RUF012
+
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.model = CountingModel(self.policy)
+        self.collector = Rollouts(setup, 4, 8, self.model.act)
+        self.learner = Learner(setup, self.model, self.loss, self.collector.data, (8, 4), 1, 1)
+
+    def collect(self):
+        self.collector.collect()
+        self.scale = torch.tensor(1 / float(self.collector.data["reward"][-1].std()))
+
+    def learn(self):
+        self.learner.learn()
+        self.model.calls += 1
+        self.model.weights = self.model.weights * (1 - 0.1 / self.model.calls)
+
+    def loss(self, weights, batch):
+        return self.model.outputs(weights, batch).sum(1), {}
+
+    def scalars(self):
+        return {"scale": self.scale}
 
 
 class RunningMean(nn.Module):

@@ -33,7 +33,7 @@ def check_trains_all(loss: Tensor) -> None:
         leaf = getattr(node, "variable", None)
         if isinstance(leaf, nn.Parameter):
             raise UsageError(
-                f"The loss uses a parameter of shape {list(leaf.shape)} that nothing would train. "
-                "Declare it in extra_weights(), and read it from the weights that the loss is "
-                "given. If it is to stay as it is, call requires_grad_(False) on its module."
+                f"The loss's gradient reaches an nn.Parameter of shape {list(leaf.shape)}, but the "
+                "learner trains only its own weights. Declare it in extra_weights(). If it is "
+                "fixed, or has an optimizer of its own, use it through detach() or no_grad()."
             )

@@ -12,10 +12,10 @@ from rlrun.core.observations import Observations
 from rlrun.core.tensors import Tensors, borrow
 from rlrun.policy import Memory, Policy
 from rlrun.policy.policy import HIDDEN
-from rlrun.policy.weights import Weight, WeightLayout, joined
+from rlrun.policy.weights import FlatModule, Weight, WeightLayout, joined
 
 
-class Model(nn.Module):
+class Model(FlatModule):
     """The policy's weights, the `extra` ones and the action distribution's, as one flat tensor."""
 
     policy: Policy
@@ -31,7 +31,7 @@ class Model(nn.Module):
         borrow(self, policy=policy)
         for_training = joined(extra or {}, policy.head.weights(initial_std))
         self.layout = WeightLayout(joined(policy.layout.weights, for_training))
-        parts: list[Tensor] = [policy.weights]
+        parts = [policy.weights]
         if for_training:
             parts.append(WeightLayout(for_training).initial(generator or torch.Generator()))
         self.weights = nn.Buffer(torch.cat([part.to(policy.weights) for part in parts]))

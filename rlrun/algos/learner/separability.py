@@ -18,6 +18,7 @@ from rlrun.engine.dispatch import OperatorMode
 _PRIMES = (53, 59, 61, 67, 71)
 _FEWER = 20
 _REPLACED = 7
+_TINY = 1e-2
 
 
 class _Call(NamedTuple):
@@ -32,10 +33,17 @@ def is_separable(loss: Loss, weights: Tensors, data: Mapping[str, Tensor], steps
     The trials look at every operator, so they also find a term whose coefficient is still zero.
     The samples' dimension is known by its length, a prime that no other dimension has.
     """
+    # Negative data opens some gates, such as `advantage < 0`, but makes a logarithm blind.
+    return all(_passes_trials(loss, weights, data, steps, lowest) for lowest in (0.0, -1.0))
+
+
+def _passes_trials(
+    loss: Loss, weights: Tensors, data: Mapping[str, Tensor], steps: int, lowest: float
+) -> bool:
     sides = {side for each in (*weights.values(), *data.values()) for side in each.shape[-1:]}
     count = next((prime for prime in _PRIMES if all(side % prime for side in sides)), _PRIMES[0])
     generator = torch.Generator().manual_seed(0)
-    random = {key: _random_like(x[:steps, :1], count + 1, generator) for key, x in data.items()}
+    random = {key: _random_like(x[:steps, :1], count, lowest, generator) for key, x in data.items()}
     rows = torch.arange(steps * (count + 1)).view(steps, -1)
 
     def trial(sequences: list[int]) -> tuple[list[Tensor], list[_Call]]:
@@ -69,10 +77,13 @@ def _results(loss: Loss, weights: Tensors, batch: Minibatch) -> list[Tensor]:
     return [each.detach().float() for each in (losses, *diagnostics.values())]
 
 
-def _random_like(one_env: Tensor, count: int, generator: torch.Generator) -> Tensor:
-    values = one_env.repeat_interleave(count, dim=1)
+def _random_like(one_env: Tensor, count: int, lowest: float, generator: torch.Generator) -> Tensor:
+    """Data for `count` sequences, and for one more that is the opposite of the one it replaces."""
+    values = one_env.repeat_interleave(count + 1, dim=1)
     if values.is_floating_point():
-        return values.uniform_(generator=generator)
+        values.uniform_(lowest, 1, generator=generator)
+        values[:, count] = lowest + 1 - values[:, _REPLACED]
+        return values
     is_index = values.dtype not in (torch.bool, torch.uint8)
     return values if is_index else values.random_(generator=generator)
 
@@ -113,13 +124,27 @@ def _numbers(calls: list[_Call]) -> list[str]:
     return [repr(x) for call in pointwise for x in call.arguments if isinstance(x, int | float)]
 
 
+def _is_tiny_coefficient(value: Any) -> bool:
+    if isinstance(value, Tensor) and value.numel() == 1:
+        value = value.item()
+    return isinstance(value, int | float) and abs(value) < _TINY
+
+
+def _one_like(value: Any) -> Any:
+    return torch.ones_like(value) if isinstance(value, Tensor) else type(value)(1)
+
+
 class _Calls(OperatorMode):
+    """Logs the operators. It leaves out tiny coefficients, which would hide their terms."""
+
     def __init__(self) -> None:
         super().__init__()
         self.calls: list[_Call] = []
 
     def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        result = operator(*args, **kwargs)
+        is_product = operator.overloadpacket is torch.ops.aten.mul
+        given = [_one_like(x) if is_product and _is_tiny_coefficient(x) else x for x in args]
+        result = operator(*given, **kwargs)
         if "empty" not in operator.__name__:  # whose values are whatever the memory held
             results = [each for each in tree_leaves(result) if isinstance(each, Tensor)]
             self.calls.append(_Call(operator, tree_leaves(args), results))
