@@ -98,13 +98,15 @@ class Rollouts(Collector):
         self._store(self._totals, totals)
         for total in totals.values():
             total.masked_fill_(done, 0)
-        self.memory.assign(select_rows(done, self._fresh_memory(transition.obs), memory))
+        if memory:
+            self.memory.assign(select_rows(done, self._fresh_memory(transition.obs), memory))
 
     def _store(self, storage: Tensors, values: Mapping[str, Tensor]) -> None:
+        row = self._noise.row
         for key, value in values.items():
             if key not in storage:
                 storage[key] = lasting_zeros(value, self._noise.steps)
-            storage[key].index_copy_(0, self._noise.row, value[None])
+            storage[key].index_copy_(0, row, value.unsqueeze(0))
 
 
 class _ActionRandom(Random):

@@ -61,7 +61,7 @@ class ActionLayout:
         """What the environment takes, as one [envs, ...] tensor per leaf."""
         parts = []
         for leaf, start in zip(self.space.leaves, self._starts, strict=True):
-            values = action[:, start : start + leaf.size]
+            values = action.narrow(1, start, leaf.size)
             if leaf.kind == "integer":
                 values = values.round().long()
             elif leaf.kind != "real":

@@ -40,6 +40,14 @@ def borrow(module: nn.Module, **others: nn.Module) -> None:
     vars(module).update(others)
 
 
+def shortcut_lookups(module: nn.Module) -> None:
+    """Make its buffers and submodules plain attributes too. They must never be rebound after this.
+
+    `nn.Module` finds them through `__getattr__`, which costs an eager step 1 µs each time.
+    """
+    vars(module).update(module._buffers, **module._modules)
+
+
 class Buffers(nn.Module):
     """A dict of tensors that keep their addresses and are saved with their owner."""
 

@@ -36,18 +36,18 @@ def find_disagreement(eager: Call, fast: Call, written: Sequence[Tensor]) -> str
     larger than what eager code shows when its own rounding is perturbed.
     """
     expected, actual = _changes(eager, written, written), _changes(fast, written, written)
-    suspects = [each for each in zip(written, expected, actual, strict=True) if _differs(*each)]
-    if not suspects:
-        return None
-    nudged = [
-        _changes(_Nudges(seed, sign).around(eager), written, [each[0] for each in suspects])
-        for seed in range(_NUDGED_PAIRS)
-        for sign in (1, -1)
-    ]
-    for (tensor, right, given), *others in zip(suspects, *nudged, strict=True):
-        if _differs(tensor, right, given, *others):
-            dtype = str(tensor.dtype).removeprefix("torch.")
-            return f"it disagrees with eager code on a {dtype} tensor of shape {list(tensor.shape)}"
+    compared = zip(written, expected, actual, strict=True)
+    suspects: list[tuple[Any, ...]] = [each for each in compared if _differs(*each)]
+    for seed in range(_NUDGED_PAIRS):
+        if not suspects:
+            return None
+        tensors = [each[0] for each in suspects]
+        pair = [_changes(_Nudges(seed, sign).around(eager), written, tensors) for sign in (1, -1)]
+        with_pair = [(*each, *more) for each, *more in zip(suspects, *pair, strict=True)]
+        suspects = [each for each in with_pair if _differs(*each)]
+    for tensor, *_ in suspects:
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        return f"it disagrees with eager code on a {dtype} tensor of shape {list(tensor.shape)}"
     return None
 
 

@@ -22,14 +22,15 @@ _THINNEST_BFLOAT16_SIDE = 16
 _is_exact = ContextVar("is_exact", default=False)
 
 
-@contextlib.contextmanager
-def exact_arithmetic() -> Iterator[None]:
+class exact_arithmetic:
     """The operators in this block are a task's or a statistic's: no engine approximates them."""
-    token = _is_exact.set(True)
-    try:
-        yield
-    finally:
-        _is_exact.reset(token)
+
+    # An eager step enters it several times, and a class is three times as quick as a generator.
+    def __enter__(self) -> None:
+        self._token = _is_exact.set(True)
+
+    def __exit__(self, *_: object) -> None:
+        _is_exact.reset(self._token)
 
 
 def is_exact() -> bool:

@@ -136,7 +136,8 @@ def _first_difference(before: dict[str, object], after: dict[str, object]) -> st
 
 
 def _is_users(module: str) -> bool:
-    return module.partition(".")[0] not in _LIBRARIES
+    is_generated = module.startswith("namedtuple_")  # the constructor of one
+    return not is_generated and module.partition(".")[0] not in _LIBRARIES
 
 
 def _module_of(value: Any) -> str:

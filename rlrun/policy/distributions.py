@@ -100,5 +100,5 @@ class Categorical(Distribution):
         return (choice[:, :, None] == self._indices).float().flatten(1)
 
     def logits(self, outputs: Tensor) -> Tensor:
-        logits = outputs.unflatten(1, self._grid)
+        logits = outputs.reshape(-1, *self._grid)
         return logits if self._padding is None else logits + self._padding

@@ -42,7 +42,8 @@ class Dense:
 
     def __call__(self, weights: Tensors, x: Tensor) -> Tensor:
         matrix = weights[self.matrix]
-        y = x @ matrix.T if matrix.dim() == 2 else (matrix * x.unsqueeze(1)).sum(2)
+        is_shared = matrix.dim() == 2
+        y = functional.linear(x, matrix) if is_shared else (matrix * x.unsqueeze(1)).sum(2)
         # Added apart from the product, the bias compiles into the activation's loop for free.
         return y + weights[self._bias] if self._bias else y
 

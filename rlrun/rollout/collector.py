@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from rlrun.core.noise import Noise
 from rlrun.core.observations import CRITIC, Observations
-from rlrun.core.tensors import Buffers, borrow
+from rlrun.core.tensors import Buffers, borrow, shortcut_lookups
 from rlrun.engine import Step
 from rlrun.policy import Memory, Policy
 from rlrun.rollout.watchdog import Watchdog
@@ -49,6 +49,7 @@ class Collector(nn.Module, ABC):
         whole = self._record_then_act if env.spec.is_external else self._act_then_record
         self._step = Step(whole, is_local=True)
         self.steps = [self._step]
+        shortcut_lookups(self)
 
     @abstractmethod
     def _act(self, obs: Observations, memory: Memory) -> tuple[Tensor, Memory]:

@@ -52,7 +52,9 @@ class Watchdog:
     def watch(self, step: Transition, counts: Tensor | None = None) -> None:
         """Look at a step's results: all rows, or those where the boolean `counts` holds."""
         after_reset = self._columns(step.obs) if self._has_resets else []
-        values = join_columns([*self._columns(step.final_obs), step.reward[:, None], *after_reset])
+        values = join_columns(
+            [*self._columns(step.final_obs), step.reward.unsqueeze(1), *after_reset]
+        )
         self._keep(values, counts)
 
     def check(self) -> None:
@@ -74,7 +76,7 @@ class Watchdog:
         self.check()
 
     def _keep(self, values: Tensor, counts: Tensor | None = None) -> None:
-        self._evidence.copy_(torch.where(self._is_sound[:, None], values, self._evidence))
+        self._evidence.copy_(torch.where(self._is_sound.unsqueeze(1), values, self._evidence))
         # x - x is 0 for a finite x and NaN for any other, and the sum of those cannot overflow.
         is_fine = (values - values).sum(1) == 0
         self._is_sound &= is_fine if counts is None else is_fine | ~counts

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.core.ranks import Ranks
+from rlrun.core.tensors import shortcut_lookups
 from rlrun.policy.normalizer import Normalizer, Tally
 
 
@@ -14,11 +15,12 @@ class RewardScale(nn.Module):
         self.statistics = Normalizer([True])
         self._tally = Tally(self.statistics, shape[0] * shape[1])
         self._gamma, self._ranks = torch.tensor(gamma), ranks
+        shortcut_lookups(self)
 
     def follow(self, reward: Tensor, done: Tensor) -> Tensor:
         """Each episode's discounted return after this step."""
         discounted = self.discounted * self._gamma + reward
-        self.discounted.copy_(discounted.masked_fill(done, 0))
+        self.discounted.copy_(discounted).masked_fill_(done, 0)
         return discounted
 
     def update(self, discounted: Tensor) -> Tensor:

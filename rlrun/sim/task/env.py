@@ -1,8 +1,7 @@
 """Puts a batched torch task behind the environment contract."""
 
-import contextlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from rlrun.core.noise import Noise
 from rlrun.core.observations import CRITIC, ObservationLayout, Observations
 from rlrun.core.seeds import Stream, derive_seed
 from rlrun.core.spaces import Space
-from rlrun.core.tensors import Buffers, select_rows
+from rlrun.core.tensors import Buffers, select_rows, shortcut_lookups
 from rlrun.engine import exact_arithmetic
 from rlrun.errors import UsageError
 from rlrun.sim.contract import Batch, Env, Spec, Transition
@@ -91,6 +90,7 @@ class TaskEnv(Env):
             is_external=False,
             widest_batch=4096,
         )
+        shortcut_lookups(self)
         self.renew()  # the calls above were only to learn its shapes
 
     def reset(self, noise: Noise) -> Observations:
@@ -176,8 +176,7 @@ class TaskEnv(Env):
             _PARAMETER + name: torch.lerp(low, high, noise.uniform(f"randomize/{name}", 1)[:, 0])
             for name, (low, high) in self._ranges.items()
         }
-        with self._calling(drawn) as task:
-            state = task.start(Random(noise, "start"))
+        state = self._call(self._task.start, drawn, Random(noise, "start"))
         if not isinstance(state, Mapping) or not state:
             raise UsageError(f"{self._name('start')} must return a dict of tensors.")
         for key, value in state.items():
@@ -189,8 +188,7 @@ class TaskEnv(Env):
     def _step(self, before: State, noise: Noise) -> tuple[State, Tensor, Tensor]:
         action = self._action_layout.space.join(self._action_layout.decode(self._action))
         given = _own(before)
-        with self._calling(before) as task:
-            result = task.step(given, action, Random(noise, "step"))
+        result = self._call(self._task.step, before, given, action, Random(noise, "step"))
         if not (isinstance(result, tuple) and len(result) == 3 and isinstance(result[0], Mapping)):
             raise UsageError(f"{self._name('step')} must return (state, reward, terminated).")
         after, reward, terminated = result
@@ -207,8 +205,7 @@ class TaskEnv(Env):
 
     def _observe(self, state: State) -> Observations:
         space = self._obs_layout.space
-        with self._calling(state) as task:
-            observation, critic = task.observe(_own(state)), task.observe_for_critic(_own(state))
+        observation, critic = self._call(_both_observations, state, self._task, state)
         try:
             parts = space.split(observation)
         except ValueError as error:
@@ -223,16 +220,15 @@ class TaskEnv(Env):
             obs[CRITIC] = critic.reshape(self.batch.size, -1).float()
         return obs
 
-    @contextlib.contextmanager
-    def _calling(self, state: State) -> Iterator[Task]:
-        """The task, with each env's own value in place of every randomized parameter."""
-        variables = vars(self._task)
-        nominal = {name: getattr(self._task, name) for name in self._ranges}
-        variables.update({name: state[_PARAMETER + name] for name in nominal})
+    def _call(self, method: Callable[..., Any], state: State, *arguments: Any) -> Any:
+        """Call the task, with each env's own value in place of every randomized parameter."""
+        variables, nominal = vars(self._task), {}
+        for name in self._ranges:
+            nominal[name], variables[name] = getattr(self._task, name), state[_PARAMETER + name]
         outer = self._shared.exchange(self._own_shared_values) if self._own_shared_values else []
         try:
             with exact_arithmetic():
-                yield self._task
+                return method(*arguments)
         finally:
             variables.update(nominal)
             if outer:
@@ -240,8 +236,10 @@ class TaskEnv(Env):
 
     def _check(self, value: Any, method: str, what: str, rest: tuple[int, ...] | None) -> None:
         """Refuse wrong shapes, which would often broadcast silently into wrong results."""
-        shape = tuple(value.shape) if isinstance(value, Tensor) else ()
-        if shape[:1] != (self.batch.size,) or (rest is not None and shape[1:] != rest):
+        shape = value.shape if isinstance(value, Tensor) else ()
+        if rest is not None and shape == (self.batch.size, *rest):
+            return
+        if rest is not None or shape[:1] != (self.batch.size,):
             wanted = ", ".join(["envs", *(["..."] if rest is None else map(str, rest))])
             got = f"the shape {list(shape)}" if isinstance(value, Tensor) else type(value).__name__
             raise UsageError(
@@ -259,6 +257,11 @@ class TaskEnv(Env):
         return f"{type(self._task).__name__}.{method}()"
 
 
+def _both_observations(task: Task, state: State) -> tuple[Any, Tensor | None]:
+    own = _own(state)
+    return task.observe(dict(own)), task.observe_for_critic(own)
+
+
 def _narrowed(before: State, after: State) -> list[str]:
     """The state's keys whose new values have a wider type than their tensors."""
     return [
@@ -270,4 +273,4 @@ def _narrowed(before: State, after: State) -> list[str]:
 
 
 def _own(state: State) -> State:
-    return {key: value for key, value in state.items() if not key.startswith("<")}
+    return {key: value for key, value in state.items() if key[:1] != "<"}
