@@ -1,4 +1,4 @@
-"""Runs each of the benchmark's peers for a moment, in the environment that `make bench` uses."""
+"""Runs each of the CPU benchmark's peers for a moment, in the environment that `make bench` uses."""
 
 import dataclasses
 
@@ -7,9 +7,9 @@ from scripts.bench.workloads import MAIN, PEERS
 
 
 def main() -> None:
-    for name, function in PEERS.items():
-        job = next(workload.job for workload in MAIN.values() if name in workload.peers)
-        measured = peer(function, dataclasses.replace(job, envs=8, seconds=0.1))
+    jobs = {name: each.job for each in reversed(MAIN.values()) for name in each.peers}
+    for name, job in jobs.items():
+        measured = peer(PEERS[name], dataclasses.replace(job, envs=8, seconds=0.1))
         print(f"{name} ran in {measured.seconds:.0f} s.")
 
 
