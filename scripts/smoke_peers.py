@@ -1,4 +1,4 @@
-"""Runs each of the CPU benchmark's peers for a moment, in the environment that `make bench` uses."""
+"""Runs each CPU peer of the benchmark for a moment, in the environment that `make bench` uses."""
 
 import dataclasses
 

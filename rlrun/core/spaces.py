@@ -1,5 +1,6 @@
 """Gymnasium spaces as plain descriptions, which a checkpoint can hold and a policy can use."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -55,8 +56,13 @@ class Leaf:
             return "uint8"
         return "float32" if self.kind in ("real", "image") else "int64"
 
+    @functools.cached_property
+    def _numpy_dtype(self) -> np.dtype:
+        """NumPy would parse the name again for every env at every step."""
+        return np.dtype(self.dtype)
+
     def as_sample(self, values: Any) -> Any:
-        array = np.array(values, dtype=self.dtype)
+        array = np.array(values, self._numpy_dtype)
         if self.dtype == "float64" and values.dtype == np.float32:
             # The range may be too narrow to hold any float32.
             array[...] = array.clip(*np.reshape([self.low, self.high], (2, *self.shape)))
@@ -69,7 +75,7 @@ class Leaf:
             if array.squeeze().shape != tuple(side for side in self.shape if side != 1):
                 raise self._misfit(f"has the shape {array.shape}, but its space has {self.shape}")
             array = array.reshape(self.shape)
-        if array.dtype != self.dtype and self.wire_dtype != "float32":
+        if array.dtype != self._numpy_dtype and self.wire_dtype != "float32":
             with np.errstate(invalid="ignore"):
                 lost = array[array.astype(self.wire_dtype) != array]
             if lost.size:

@@ -24,6 +24,7 @@ from harness import (
 from interruptions import train_with_a_stop
 from rlrun.errors import RunError, UsageError
 from rlrun.optim import CosineLrScheduler
+from rlrun.runs.checkpoints import FORMAT
 from rlrun.runs.folder import Run
 
 LATENCY = (
@@ -216,9 +217,10 @@ def test_a_foreign_file_gets_a_plain_message_and_runs_no_code(contents, message)
 
 
 @pytest.mark.parametrize("name", ["ppo", "ars"])
-def test_a_run_of_format_1_opens_whole(name):
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_run_of_each_format_opens_whole(version, name):
     """`python -m scripts.make_fixtures` wrote these."""
-    run = Run(Path(shutil.copytree(ROOT / "tests/data/format_1" / name, name)))
+    run = Run(Path(shutil.copytree(ROOT / f"tests/data/format_{version}" / name, name)))
     before = run.summary
     assert cli(f"eval {run} --json").json()["return_mean"] == pytest.approx(
         before["return_mean"], rel=1e-3
