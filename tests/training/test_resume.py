@@ -225,6 +225,7 @@ def test_a_run_of_each_format_opens_whole(version, name):
     assert cli(f"eval {run} --json").json()["return_mean"] == pytest.approx(
         before["return_mean"], rel=1e-3
     )
+    assert cli(f"export {run} --json").json()["largest_error"] < 1e-5
     result = cli(f"resume {run} steps={2 * before['steps']}")
     assert result.status == 0 and "start again" not in result.out
     assert run.summary["steps"] >= 2 * before["steps"]
