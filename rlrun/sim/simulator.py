@@ -45,6 +45,7 @@ def open_simulator(config: EnvConfig) -> Simulator:
 
 def _open_task(config: TaskConfig) -> Simulator:
     from rlrun.core.noise import Noise
+    from rlrun.sim.task.derived import fully_replaceable
     from rlrun.sim.task.env import TaskEnv, load_task
     from rlrun.sim.task.parameters import effective_parameters
     from rlrun.variables.reach import Reach
@@ -61,7 +62,8 @@ def _open_task(config: TaskConfig) -> Simulator:
     with shared.set_aside(), torch.no_grad():
         noise = Noise(_TRIAL_BATCH, 1, cpu)
         trial.receive(noise)  # checks the shapes of what the task returns
-        spec = dataclasses.replace(trial.spec, parameters=effective_parameters(task))
+        offered = fully_replaceable(type(task), config.kwargs, effective_parameters(task))
+        spec = dataclasses.replace(trial.spec, parameters=offered)
 
     @functools.cache
     def why_not_recordable() -> NotRecordable | None:

@@ -3,6 +3,7 @@
 Trying the env would miss what it does rarely, and guarding everything would slow every env.
 """
 
+import argparse
 import dis
 import enum
 import functools
@@ -26,6 +27,7 @@ _TRUSTED = {"gymnasium", "numpy", "mujoco", "rlrun", *sys.stdlib_module_names}
 # What these rebind is bookkeeping, such as the next free port, which envs must go on sharing.
 _BOOKKEEPING = ("__init__", "close")
 _MOST_ITEMS_READ = 100
+_NAMESPACES = (argparse.Namespace, types.SimpleNamespace)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +109,7 @@ class Reach:
 
     def _visit_attributes(self, value: Any, is_global: bool) -> None:
         attributes = getattr(value, "__dict__", {})
-        if self._is_own(type(value)) or type(value) is types.SimpleNamespace:
+        if self._is_own(type(value)) or type(value) in _NAMESPACES:
             self._pending += [(part, is_global) for part in attributes.values()]
             for name in attributes if is_global else ():
                 self._offer(attributes, name, type(value).__name__)
