@@ -13,8 +13,8 @@ from rlrun.engine.recording import Recording
 from rlrun.engine.step import Runner, Step
 from rlrun.errors import RunError
 
-# Calls 0, 1, 17, 273 and so on are compared, and then one in every million.
-_GAP_GROWTH = 16
+# Calls 0, 1, 5, 21 and so on are compared, and then one in every million.
+_GAP_GROWTH = 4
 _WIDEST_GAP = 1_000_003
 
 
