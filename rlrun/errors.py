@@ -20,7 +20,7 @@ class RunError(RlrunError):
 
 
 class Stopped(KeyboardInterrupt):
-    """SIGINT or SIGTERM ended the work. As an interrupt, it passes `except Exception`."""
+    """A signal ended the work. As an interrupt, it passes `except Exception`."""
 
     def __init__(self, signal_number: int = signal.SIGINT) -> None:
         super().__init__(signal_number)

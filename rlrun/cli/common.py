@@ -27,7 +27,7 @@ JsonOption = Annotated[
 
 @contextlib.contextmanager
 def stoppable() -> Iterator[None]:
-    """End with the status that a shell expects after SIGINT or SIGTERM."""
+    """End with the status that a shell expects after a signal."""
     try:
         with handling_signals(stop_at_once):
             yield

@@ -3,15 +3,21 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from rlrun.config.keys import flatten
 from rlrun.config.schema import Config
 from rlrun.config.section import AUTO
+from rlrun.config.span import Span
 
 _EPISODE_CAP_OF_FORMAT_1 = 10_000
 
 
+def is_of_format_1(values: Mapping[str, Any]) -> bool:
+    return bool(values) and "backend" not in values
+
+
 def upgraded_request(values: Mapping[str, Any]) -> dict[str, Any]:
     """What the command that asked for these values would ask for today."""
-    if "backend" in values or not values:
+    if not is_of_format_1(values):
         return dict(values)
     upgraded = {**values, "backend": AUTO, "precision": AUTO}
     upgraded["policy"] = {"distribution": "gaussian", **values.get("policy", {})}
@@ -24,10 +30,28 @@ def upgraded_request(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def unrecorded_choices(values: Mapping[str, Any]) -> dict[str, Any]:
     """How the run with this resolved config was trained, where its release had no key for it."""
-    if "backend" in values:
+    if not is_of_format_1(values):
         return {}
     backend = "native" if values["device"] == "cpu" else "graph"
     return {"backend": backend if values["compile"] else AUTO, "precision": "float32"}
+
+
+def true_durations(
+    stored: Mapping[str, Any],
+    assumed_period: float | None,
+    period: float | None,
+    note: Callable[[str], None],
+) -> dict[str, str]:
+    """The times that a run of format 1 really trained with, if it had the wrong control period."""
+    if not (is_of_format_1(stored) and assumed_period and period) or assumed_period == period:
+        return {}
+    durations = {}
+    for key, value in flatten(stored["latency"], "latency.").items():
+        if key.endswith((".lag", ".sample_period")) and value and Span.parse(value).is_time:
+            ends = (1000 * end * period / assumed_period for end in Span.parse(value)[:2])
+            durations[key] = "..".join(dict.fromkeys(f"{end:.12g}" for end in ends)) + "ms"
+            note(f"{key}={value} came to {durations[key]}, since this env repeats its actions.")
+    return durations
 
 
 def without_idle_factors(

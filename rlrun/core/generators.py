@@ -40,6 +40,14 @@ def seed_generator(generator: Any, seed: int) -> None:
 
 
 @contextlib.contextmanager
+def repeatably(seed: int = 0) -> Iterator[None]:
+    """The block draws the same numbers in every process, and later draws are as without it."""
+    with preserving_generators():
+        seed_generators(ALL_GENERATORS | {"cuda"}, seed)
+        yield
+
+
+@contextlib.contextmanager
 def preserving_generators() -> Iterator[None]:
     """Afterwards, the generators go on as if the block had never run."""
     with contextlib.ExitStack() as stack:

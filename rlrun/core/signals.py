@@ -1,4 +1,4 @@
-"""Turns SIGINT and SIGTERM into a stop at a safe moment, and tells such a stop from an error."""
+"""Turns a signal into a stop at a safe moment, and tells such a stop from an error."""
 
 import contextlib
 import functools
@@ -32,8 +32,8 @@ _rescues: list[Callable[[], None]] = []
 def handling_signals(handler: Callable[[int, Any], None]) -> Iterator[None]:
     """Only the main thread receives signals, so in any other this does nothing."""
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = [signal.SIGINT] if _host_handles_sigterm() else [signal.SIGINT, signal.SIGTERM]
-    previous = {number: signal.signal(number, handler) for number in numbers if is_main}
+    numbers = filter(_may_handle, JOB_SIGNALS if is_main else ())
+    previous = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
     finally:
@@ -41,9 +41,13 @@ def handling_signals(handler: Callable[[int, Any], None]) -> Iterator[None]:
             signal.signal(number, earlier)
 
 
-def _host_handles_sigterm() -> bool:
-    """submitit has to outlive a preemption's SIGTERM in order to requeue its job."""
-    return getattr(signal.getsignal(signal.SIGTERM), "__module__", "").startswith("submitit")
+def _may_handle(number: int) -> bool:
+    present = signal.getsignal(number)
+    package = getattr(present, "__module__", "").partition(".")[0]
+    if number in (signal.SIGINT, signal.SIGTERM):
+        return package != "submitit"  # which outlives a preemption's SIGTERM to requeue its job
+    # The others are taken only if they would end the process, so `nohup` keeps its effect.
+    return present is signal.SIG_DFL or package == "rlrun"
 
 
 def stop_at_once(number: int, frame: Any) -> None:

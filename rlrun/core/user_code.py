@@ -1,4 +1,4 @@
-"""Finds the line of the user's own code that an error came from."""
+"""Tells the user's own code from libraries, and finds its line that an error came from."""
 
 import contextlib
 import sys
@@ -7,7 +7,12 @@ from collections.abc import Iterator
 
 from rlrun.errors import RlrunError, UsageError, describe
 
-_LIBRARIES = {"numpy", "pydantic", "rlrun", "torch", *sys.stdlib_module_names}
+_LIBRARIES = {"gymnasium", "numpy", "pydantic", "rlrun", "torch", *sys.stdlib_module_names}
+
+
+def is_users(module: str) -> bool:
+    is_generated = module.startswith("namedtuple_")  # the constructor of one
+    return not is_generated and module.partition(".")[0] not in _LIBRARIES
 
 
 def at_users_line(error: BaseException) -> str:
@@ -15,7 +20,7 @@ def at_users_line(error: BaseException) -> str:
     places = [
         f" (at {frame.f_code.co_filename}:{line})"
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
+        if is_users(str(frame.f_globals.get("__name__")))
     ]
     return places[-1] if places else ""
 

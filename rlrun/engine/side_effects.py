@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
+from rlrun.core.user_code import is_users
 from rlrun.engine.failures import NotRepeatable
 from rlrun.engine.garbage import collector_paused
 
-_LIBRARIES = {"rlrun", "torch", "numpy", "gymnasium", "pydantic", *sys.stdlib_module_names}
 _OUTSIDE_WORLD = {
     **dict.fromkeys(("random", "secrets"), "draws its own random numbers"),
     **dict.fromkeys(("time", "datetime"), "reads the clock"),
@@ -69,7 +69,7 @@ class SideEffects:
             module = frame.f_globals.get("__name__", "")
             if frame.f_back:
                 self._note_call(frame.f_back, module, frame.f_code.co_name)
-            if _is_users(module):
+            if is_users(module):
                 self._names.update(frame.f_code.co_names)
                 self._modules[module] = frame.f_globals
                 function_name = frame.f_code.co_qualname
@@ -80,7 +80,7 @@ class SideEffects:
     def _note_call(self, caller: FrameType, module: str, function: str) -> None:
         deed = _OUTSIDE_WORLD.get(module.partition(".")[0])
         is_harmless = function in ("sleep", "write", "flush")
-        if deed and not is_harmless and _is_users(caller.f_globals.get("__name__", "")):
+        if deed and not is_harmless and is_users(caller.f_globals.get("__name__", "")):
             self._outside = f"it {deed} (at {caller.f_code.co_filename}:{caller.f_lineno})"
 
     def _variables(self) -> dict[str, object]:
@@ -98,7 +98,7 @@ class SideEffects:
             return
         is_container = isinstance(value, Mapping | list | tuple | deque)
         module = value.__name__ if isinstance(value, ModuleType) else _module_of(value)
-        is_open = hasattr(value, "__dict__") and (_is_users(module) or _holds_variables(value))
+        is_open = hasattr(value, "__dict__") and (is_users(module) or _holds_variables(value))
         if not (is_container or is_open):
             found[path] = _fingerprint(value)
         elif id(value) not in seen:
@@ -133,11 +133,6 @@ def _global_generators() -> dict[str, object]:
 
 def _first_difference(before: dict[str, object], after: dict[str, object]) -> str | None:
     return next((name for name in before | after if before.get(name) != after.get(name)), None)
-
-
-def _is_users(module: str) -> bool:
-    is_generated = module.startswith("namedtuple_")  # the constructor of one
-    return not is_generated and module.partition(".")[0] not in _LIBRARIES
 
 
 def _module_of(value: Any) -> str:

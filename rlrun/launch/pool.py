@@ -43,7 +43,7 @@ class _Running:
 
 
 class Pool:
-    """Use it as a context: SIGINT and SIGTERM then reach every job, and end in `Stopped`.
+    """Use it as a context: a signal then reaches every job, and ends in `Stopped`.
 
     A job that something else stops or kills is started again, and goes on from its checkpoint.
     """

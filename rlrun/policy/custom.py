@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.config.policy import CustomPolicyConfig
-from rlrun.core.generators import ALL_GENERATORS, preserving_generators, seed_generators
+from rlrun.core.generators import preserving_generators, repeatably
 from rlrun.core.noise import Noise, Random
 from rlrun.core.tensors import Tensors
 from rlrun.engine import measure
@@ -65,8 +65,7 @@ class ModuleNetwork(Network):
     def _build(
         self, module_class: type[nn.Module], inputs: int, outputs: int, seed: int
     ) -> nn.Module:
-        with torch.device("cpu"), preserving_generators():
-            seed_generators(ALL_GENERATORS, seed)
+        with torch.device("cpu"), repeatably(seed):
             try:
                 return module_class(inputs, outputs, **self._config.kwargs)
             except (AttributeError, TypeError, ValueError) as error:

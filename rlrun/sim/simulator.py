@@ -24,6 +24,8 @@ class Simulator(NamedTuple):
     make: Callable[[Batch], Env]
     why_not_recordable: Callable[[], NotRecordable | None] = lambda: None  # if it is a torch task
     review: Callable[[], Review] = Review  # of what a score is made with
+    # Format 1 missed an action repeat in a Gymnasium env's registration.
+    period_of_format_1: float | None = None
 
 
 def open_simulator(config: EnvConfig) -> Simulator:
@@ -88,7 +90,8 @@ def gym_simulator(source: "GymSource") -> Simulator:
     from rlrun.sim.gym.review import review_env
 
     review = functools.cache(functools.partial(review_env, source, is_for_training=False))
-    return Simulator(source.spec, functools.partial(GymEnv, source), review=review)
+    make = functools.partial(GymEnv, source)
+    return Simulator(source.spec, make, review=review, period_of_format_1=source.period_of_format_1)
 
 
 def _open_mujoco(config: MujocoConfig) -> Simulator:

@@ -14,7 +14,7 @@ from rlrun.config.overrides import parse_overrides
 from rlrun.config.parse import changed, parse_config
 from rlrun.config.schema import Config
 from rlrun.config.section import AUTO, settled
-from rlrun.config.upgrade import without_idle_factors
+from rlrun.config.upgrade import true_durations, without_idle_factors
 from rlrun.engine import configure_cpu
 from rlrun.errors import UsageError
 from rlrun.policy import Policy
@@ -90,6 +90,9 @@ def open_trained(
     simulator = open_for_trained(config, note)
     if not any(is_under(key, ["env", "randomize"]) for key in given):
         config = without_idle_factors(config, simulator.spec.parameters, note)
+    periods = (simulator.period_of_format_1, simulator.spec.dt)
+    durations = true_durations(checkpoint["config"], *periods, note)
+    config = changed(config, {key: durations[key] for key in durations.keys() - given.keys()})
     check_conditions(config.conditions, simulator.spec)
     with torch.device(resources.device(config.device)):
         stored, actions = checkpoint["policy"], simulator.spec.actions

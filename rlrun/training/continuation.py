@@ -9,7 +9,7 @@ from rlrun.config.keys import differing_keys, flatten, is_under, spell
 from rlrun.config.parse import changed
 from rlrun.config.schema import LENGTH_KEYS, MACHINE_KEYS, NEUTRAL_KEYS, Config
 from rlrun.config.section import AUTO, settled
-from rlrun.config.upgrade import unrecorded_choices, upgraded_request
+from rlrun.config.upgrade import is_of_format_1, unrecorded_choices, upgraded_request
 from rlrun.core.machine import usable_cores
 from rlrun.engine import compiler_identity
 from rlrun.errors import UsageError
@@ -130,9 +130,12 @@ def _check_checkpoint(
     run: Run, recorded: Config, checkpoint: Checkpoint, resources: Resources
 ) -> None:
     saved = flatten(checkpoint["config"])
+    # A resume may have upgraded the config, and have been killed before its first checkpoint.
+    is_upgraded = is_of_format_1(checkpoint["config"]) and not is_of_format_1(run.config_values)
+    may_differ = (*RESUME_KEYS, *(("latency", "randomize") if is_upgraded else ()))
     for key in differing_keys(checkpoint["config"], recorded.plain()):
         is_settled_later = key == "episode_cap" and recorded.episode_cap == AUTO
-        if key in saved and not is_under(key, RESUME_KEYS) and not is_settled_later:
+        if key in saved and not is_under(key, may_differ) and not is_settled_later:
             raise UsageError(
                 f"{run.path / CONFIG} was edited: the run was trained with "
                 f"{key}={spell(saved[key])}. Put that back."

@@ -6,7 +6,7 @@ same command gives the same run.
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -16,7 +16,7 @@ from rlrun.config.parse import algorithm_settings, changed
 from rlrun.config.policy import PolicyConfig
 from rlrun.config.schema import Config
 from rlrun.config.section import AUTO
-from rlrun.config.upgrade import without_idle_factors
+from rlrun.config.upgrade import true_durations, without_idle_factors
 from rlrun.errors import UsageError
 from rlrun.latency.history import needed_history
 from rlrun.policy import Policy
@@ -38,10 +38,13 @@ _LOGGED_ITERATIONS = 1000
 
 
 def make_plan(
-    config: Config, resources: Resources, note: Callable[[str], None], is_started: bool = False
+    config: Config,
+    resources: Resources,
+    note: Callable[[str], None],
+    stored: Mapping[str, Any] | None = None,
 ) -> Plan:
-    """If the run `is_started`, a checkpoint will supply the policy, and `init_from` is not read."""
-    plan = _draft(config, resources, note, is_started)
+    """`stored` is the config of a run that has a checkpoint. Its `init_from` is not read again."""
+    plan = _draft(config, resources, note, stored)
     config, spec = plan.config, plan.simulator.spec
     devices = _possible_devices(config, resources)
     with _within_memory(config, resources, devices) as budget:
@@ -63,7 +66,7 @@ def make_plan(
 def check_can_run(config: Config, resources: Resources, runs_here: bool) -> None:
     """Refuse what `make_plan` would, without the time for a rehearsal."""
     config = config if runs_here else changed(config, {"device": "cpu"})
-    plan = _draft(config, resources, lambda _: None, is_started=False)
+    plan = _draft(config, resources, lambda _: None, stored=None)
     devices = _possible_devices(config, resources)
     with (
         _within_memory(config, resources, devices) as budget,
@@ -76,23 +79,29 @@ def check_can_run(config: Config, resources: Resources, runs_here: bool) -> None
 
 
 def _draft(
-    config: Config, resources: Resources, note: Callable[[str], None], is_started: bool
+    config: Config,
+    resources: Resources,
+    note: Callable[[str], None],
+    stored: Mapping[str, Any] | None,
 ) -> Plan:
     """The plan with only those `auto` values resolved that do not depend on the machine."""
     check_device(config.device, resources)
     algorithm_settings(config)
     if config.eval.video:
         choose_offscreen_renderer()
-    config, simulator = open_for_training(config, is_started, note)
+    config, simulator = open_for_training(config, stored is not None, note)
     spec = simulator.spec
-    if is_started:
+    if stored:
         config = without_idle_factors(config, spec.parameters, note)
+        config = changed(
+            config, true_durations(stored, simulator.period_of_format_1, spec.dt, note)
+        )
     check_conditions(config.conditions, spec)
     initial = None
-    if config.init_from and not is_started:
-        _, stored = load_checkpoint(config.init_from, note=note)
-        initial = stored["policy"]
-        if unsaved := stored_normalizers(stored["config"]):
+    if config.init_from and not stored:
+        _, source = load_checkpoint(config.init_from, note=note)
+        initial = source["policy"]
+        if unsaved := stored_normalizers(source["config"]):
             note(f"init_from={config.init_from}: {explain_unsaved(unsaved)}")
     config = _settle(config, _defaults(config, spec, initial))
     if initial:

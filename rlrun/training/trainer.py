@@ -108,7 +108,7 @@ class _Trainer:
                 f"{run} is finished, but its {LAST}.pt is gone, and a resume would restart it at "
                 "step 0. For a new run that starts from its policy, use: rlrun train init_from=RUN"
             )
-        plan = make_plan(config, self._resources, note, is_started=checkpoint is not None)
+        plan = make_plan(config, self._resources, note, run.config_values if checkpoint else None)
         if checkpoint:
             note(f"Resuming from step {checkpoint['step']:,}.")
         else:

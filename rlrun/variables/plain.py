@@ -1,16 +1,23 @@
 """Plain data: numbers, strings, arrays and containers of them, as text and as fingerprints."""
 
 import base64
+import itertools
 import json
 import sys
+import warnings
 import zlib
 from collections import deque
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 _SCALARS = (type(None), bool, int, float, str)
+ITERATORS: tuple[type, ...] = (
+    *(itertools.count, itertools.cycle),
+    *(type(iter(each)) for each in ([0], (0,), range(1))),
+)
 _COLLECTIONS = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 _MOST_FINGERPRINTED_ITEMS = 1000
 _MOST_FINGERPRINTED_BYTES = 100_000
@@ -25,24 +32,37 @@ def thaw(text: str) -> Any:
     return _untagged(json.loads(text))
 
 
-def fingerprint(value: Any) -> int | None:
-    """Equal for equal values, in any process. None if it is not plain, or too large to be cheap."""
+def fingerprint(value: Any, effort: int = 1) -> int | None:
+    """Equal for equal values, in any process. None if it is not plain, or is above a size limit.
+
+    `effort` multiplies that limit.
+    """
     checksum, pending = 0, [value]
     for item in pending:
-        if isinstance(item, _SCALARS):
+        if isinstance(item, (*_SCALARS, range)):
             data = repr(item).encode()
-        elif _is_array(item) and item.nbytes <= _MOST_FINGERPRINTED_BYTES:
+        elif _is_array(item) and item.nbytes <= effort * _MOST_FINGERPRINTED_BYTES:
             data = item.tobytes()
         elif isinstance(item, dict | list | tuple | deque | set):
-            if len(pending) + len(item) > _MOST_FINGERPRINTED_ITEMS:
+            if len(pending) + len(item) > effort * _MOST_FINGERPRINTED_ITEMS:
                 return None
             data = b"%d" % len(item)
             pending += sorted(item, key=repr) if isinstance(item, set) else item
             pending += item.values() if isinstance(item, dict) else ()
+        elif isinstance(item, ITERATORS):
+            with copying_iterators():
+                kind, *position = item.__reduce__()
+            data = repr(kind).encode()
+            pending += position
         else:
             return None
         checksum = zlib.crc32(data + b",", checksum)
     return checksum
+
+
+def copying_iterators() -> AbstractContextManager[None]:
+    """Python 3.12 and 3.13 warn that copying those of itertools will end with 3.14."""
+    return warnings.catch_warnings(action="ignore", category=DeprecationWarning)
 
 
 def _is_array(value: Any) -> bool:

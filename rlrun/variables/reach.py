@@ -18,7 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from rlrun.core.generators import ALL_GENERATORS
+from rlrun.core.generators import ALL_GENERATORS, is_generator
+from rlrun.variables.plain import ITERATORS, fingerprint
 
 ABSENT: Any = object()
 
@@ -26,6 +27,11 @@ ABSENT: Any = object()
 _TRUSTED = {"gymnasium", "numpy", "mujoco", "rlrun", *sys.stdlib_module_names}
 # What these rebind is bookkeeping, such as the next free port, which envs must go on sharing.
 _BOOKKEEPING = ("__init__", "close")
+_ITEM_WRITES = ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")
+_CHANGING_METHODS = {
+    *("add", "append", "appendleft", "clear", "discard", "extend", "fill", "insert", "pop"),
+    *("popitem", "popleft", "remove", "reverse", "rotate", "setdefault", "sort", "update"),
+}
 _MOST_ITEMS_READ = 100
 _NAMESPACES = (argparse.Namespace, types.SimpleNamespace)
 
@@ -71,6 +77,8 @@ class Reach:
         self._seen: dict[int, object] = {}
         self._candidates: dict[tuple[int, str], Variable] = {}
         self._mentioned: set[str] = set()
+        self._used_in_episodes: set[str] = set()
+        self._altered: set[str] = set()  # in place
         self._rebound: set[str] = set()
         self._rebound_on_self: set[str] = set()  # which leaves a class's attribute as it was
         # Such packages often load their parts by name, which reading their code would miss.
@@ -86,13 +94,21 @@ class Reach:
     @property
     def variables(self) -> list[Variable]:
         """Those outside of the env's instance that it may rebind, or change in place."""
-        return [
-            variable
-            for variable in self._candidates.values()
-            if variable.name in self._rebound
-            or (variable.name in self._rebound_on_self and isinstance(variable.owner, dict))
-            or (variable.name in self._mentioned and _is_mutable(variable.get()))
-        ]
+        return list(filter(self._may_change, self._candidates.values()))
+
+    def _may_change(self, variable: Variable) -> bool:
+        name, value = variable.name, variable.get()
+        if name in self._rebound or (
+            name in self._rebound_on_self and type(variable.owner) is dict
+        ):
+            return True
+        if isinstance(value, ITERATORS):
+            return name in self._used_in_episodes
+        if is_generator(value):
+            return name in self._mentioned and not _generator_behind(value)
+        # A large value is most often a data set, which is not worth a copy unless it is written to.
+        is_suspect = name in self._altered or fingerprint(value) is not None
+        return name in self._mentioned and _is_mutable(value) and is_suspect
 
     def _visit(self, value: Any, is_global: bool) -> None:
         if isinstance(value, int | float | str | np.ndarray | enum.Enum) or id(value) in self._seen:
@@ -139,8 +155,11 @@ class Reach:
         self._mentioned.update(code.co_names)
         named: Any = None  # what a name such as `np.random.normal` stands for so far
         instructions = list(dis.get_instructions(code))
-        for name, is_on_self in _stores(instructions) if code.co_name not in _BOOKKEEPING else ():
-            (self._rebound_on_self if is_on_self else self._rebound).add(name)
+        if code.co_name not in _BOOKKEEPING:
+            self._used_in_episodes.update(code.co_names)
+            self._altered.update(_altered_in_place(instructions))
+            for name, is_on_self in _stores(instructions):
+                (self._rebound_on_self if is_on_self else self._rebound).add(name)
         for instruction in instructions:
             operation, argument = instruction.opname, instruction.argval
             is_library = isinstance(named, types.ModuleType) and is_trusted(named)
@@ -185,6 +204,19 @@ def _stores(instructions: Sequence[dis.Instruction]) -> Iterator[tuple[str, bool
                 third.opname == "STORE_ATTR" and (is_update or second.argval == "self"),
             )
             updated = None
+
+
+def _altered_in_place(instructions: Sequence[dis.Instruction]) -> Iterator[str]:
+    """The names in each `a.b[i] = ...` or `a.b.append(...)`. They begin where it does."""
+
+    def start(instruction: dis.Instruction) -> object:
+        place = instruction.positions
+        return place and (place.lineno, place.col_offset)
+
+    names = [each for each in instructions if each.opname.startswith("LOAD_")]
+    changes = {start(each) for each in instructions if each.opname in _ITEM_WRITES}
+    changes |= {start(each) for each in names if str(each.argval) in _CHANGING_METHODS}
+    return (str(each.argval) for each in names if start(each) in changes)
 
 
 def _package(value: Any) -> str:

@@ -5,8 +5,12 @@ import copy
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from rlrun.variables.plain import fingerprint
+from rlrun.core.generators import is_generator, seed_generator
+from rlrun.core.seeds import derive_seed
+from rlrun.variables.plain import copying_iterators, fingerprint
 from rlrun.variables.reach import ABSENT, Variable
+
+_EFFORT_FOR_LARGE_VALUES = 1000  # 100 MB, or a million items
 
 
 class _Leftover(NamedTuple):
@@ -21,19 +25,31 @@ _leftovers: dict[tuple[int, str], _Leftover] = {}
 
 
 class SharedVariables:
-    """The variables that hold plain data, with the values that they had before any training."""
+    """The variables that hold plain data, with the values that they had before any training.
+
+    Random generators are seeded instead, since copies would give every episode the same draws.
+    """
 
     def __init__(self, variables: Sequence[Variable] = ()) -> None:
         firsts = {variable: _first_value(variable) for variable in variables}
         plain = {
             variable: value
             for variable, value in firsts.items()
-            if value is ABSENT or fingerprint(value) is not None
+            if value is ABSENT or fingerprint(value, _EFFORT_FOR_LARGE_VALUES) is not None
         }
         self._variables, self._firsts = list(plain), _copied(list(plain.values()))
+        self._generators = [variable for variable in variables if is_generator(variable.get())]
 
     def __bool__(self) -> bool:
-        return bool(self._variables)
+        return bool(self._variables or self._generators)
+
+    @property
+    def has_generators(self) -> bool:
+        return bool(self._generators)
+
+    def seed_generators(self, seed: int) -> None:
+        for variable in self._generators:
+            seed_generator(variable.get(), derive_seed(seed, variable.label))
 
     def first_values(self) -> list[Any]:
         return _copied(self._firsts)
@@ -54,7 +70,7 @@ class SharedVariables:
 
     def changes(self) -> dict[str, int | None]:
         """The fingerprints of those that no longer have their first value."""
-        return {variable.label: fingerprint(variable.get()) for variable in self.changed()}
+        return {each.label: _fingerprint(each.get(), first) for each, first in self._changed()}
 
     @contextlib.contextmanager
     def set_aside(self) -> Iterator[None]:
@@ -72,15 +88,21 @@ class SharedVariables:
     def end_training(self) -> None:
         for variable, first in self._changed():
             last = variable.get()
-            _leftovers[_key(variable)] = _Leftover(variable, first, last, fingerprint(last))
+            _leftovers[_key(variable)] = _Leftover(variable, first, last, _fingerprint(last, first))
 
     def _changed(self) -> list[tuple[Variable, Any]]:
         return [
             (variable, first)
             for variable, first in zip(self._variables, self._firsts, strict=True)
-            if fingerprint(variable.get()) != fingerprint(first)
+            if _fingerprint(variable.get(), first) != _fingerprint(first, first)
             and not _is_connection(variable.get())
         ]
+
+
+def _fingerprint(value: Any, first: Any) -> int | None:
+    """A value that began small has changed once it is large, which saves reading all of it."""
+    was_small = first is ABSENT or fingerprint(first) is not None
+    return fingerprint(value, 1 if was_small else _EFFORT_FOR_LARGE_VALUES)
 
 
 def _is_connection(value: Any) -> bool:
@@ -94,9 +116,12 @@ def _key(variable: Variable) -> tuple[int, str]:
 
 def _first_value(variable: Variable) -> Any:
     value, left = variable.get(), _leftovers.get(_key(variable))
-    is_left_over = left and value is left.last and fingerprint(value) == left.fingerprint
+    is_left_over = (
+        left and value is left.last and _fingerprint(value, left.first) == left.fingerprint
+    )
     return left.first if left and is_left_over else value
 
 
 def _copied(values: list[Any]) -> list[Any]:
-    return copy.deepcopy(values, {id(ABSENT): ABSENT})
+    with copying_iterators():
+        return copy.deepcopy(values, {id(ABSENT): ABSENT})

@@ -42,6 +42,7 @@ def test_the_policy_takes_over_from_a_normalizer(train, key):
         (f"{wrapped('Centre')} {wrapped('Laps', key='train_wrappers')}", "Centre in env.wrappers"),
         (f"{wrapped('Centre')} env.id=tricky_envs:Ladder-v0", "Centre in env.wrappers"),
         ("env.id=tricky_envs:NormalView-v0", "NormalizeObservation in the env's registration"),
+        (tricky("SelfScaled"), "scales its observations by what it saw"),
         (wrapped("usual_stack"), "usual_stack in env.wrappers applies NormalizeObservation"),
         (wrapped(".NormalizeObservation", "Clip"), "Clip in env.wrappers works on the output"),
         (wrapped("Shift", key="train_wrappers"), "Shift in env.train_wrappers changes what"),
@@ -64,6 +65,7 @@ def test_what_cannot_go_with_the_policy_is_refused_before_training(train, env, m
         wrapped(".NormalizeObservation", ".FrameStackObservation(stack_size:2)"),
         wrapped("Shift", "Static", "Laps"),
         wrapped("Hum"),
+        tricky("Widening"),
         f"env.id=CartPole-v1 {wrapped('Hum', key='train_wrappers')}",
         f"{wrapped('ShowLevel')} env.id=tricky_envs:Ladder-v0",
         f"{wrapped('Shift(by:2000000000)')} env.id=tricky_envs:Clock-v0",
@@ -117,6 +119,20 @@ def test_a_stored_run_whose_statistics_were_never_saved_opens_and_says_so():
         f"train {TINY['ppo']} env=gym env.id=CartPole-v1 policy.hidden=[4] init_from=run steps=1"
     )
     assert "never saved" in cli(start).out
+
+
+def test_an_action_repeat_in_the_registration_is_part_of_the_control_period(train):
+    run = train(f"{tricky('Repeated')} latency.action.lag=40ms steps=1")
+    assert run.config.policy.action_history == 1
+
+
+def test_a_stored_run_keeps_the_lag_that_it_had_under_a_wrong_control_period():
+    """The first release trained this with 20..30ms, at 10 ms a step and not 40."""
+    run = Run(Path(shutil.copytree(ROOT / "tests/data/repeated_by_registration", "run")))
+    assert cli("eval run --json").json()["return_mean"] == run.summary["return_mean"]
+    for steps in (128, 192):
+        assert cli(f"resume run steps={steps}").status == 0
+        assert run.config.latency.obs.lag == "80..120ms"
 
 
 def test_an_id_without_a_version_takes_the_newest_and_keeps_it(train):

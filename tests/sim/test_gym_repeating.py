@@ -30,6 +30,8 @@ LAPS = wrapped("Laps", key="train_wrappers")
         f"{tricky('NumpyDice')} algo=ars steps=200",
         tricky("PythonDice"),
         tricky("OwnDice"),
+        tricky("ModuleDice"),
+        tricky("ModuleDice", workers=2),
         tricky("Snapshot"),
         tricky("TorchDice"),
     ],

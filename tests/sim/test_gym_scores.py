@@ -55,7 +55,11 @@ def test_train_wrappers_shape_training_and_no_score(train, algo, workers):
 
 
 @pytest.mark.parametrize(
-    ("home", "workers"), [("self", 0), ("class", 0), ("dict", 0), ("module", 0), ("class", 2)]
+    ("home", "workers"),
+    [
+        *((home, 0) for home in ("self", "class", "dict", "module", "array", "list", "counter")),
+        ("class", 2),
+    ],
 )
 def test_every_evaluation_meets_the_first_level(train, home, workers):
     run = train(f"{tricky('Ladder', workers, home=home)} steps=192 eval.every=64")

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness import TINY, Driver, shell
+from harness import TINY, Driver, cli, shell
 from rlrun.errors import RunError
 from rlrun.runs.folder import Run
 from tricky import tricky
@@ -57,6 +57,23 @@ def test_a_hang_in_native_code_ends_the_process():
 def test_a_stop_in_the_debugger_is_no_hang(train):
     env = f"{tricky('Fragile', deed='debug')} algo.num_envs=1 steps=128"
     assert train(f"{env} env.timeout=0.3").is_finished
+
+
+@pytest.mark.parametrize("name", ["SIGHUP", "SIGUSR1", "SIGUSR2", "SIGXCPU"])
+def test_a_closed_terminal_or_a_schedulers_warning_saves_the_run(monkeypatch, name):
+    monkeypatch.setenv("PREEMPT_BY", name)
+    earlier = signal.signal(signal.Signals[name], signal.SIG_DFL)
+    try:
+        line = f"train {TINY['ppo']} {tricky('Fragile', deed='preempt')} algo.num_envs=1 hydra.run.dir=run"
+        assert cli(line).status == 128 + signal.Signals[name]
+    finally:
+        signal.signal(signal.Signals[name], earlier)
+    assert Run(Path("run")).summary["steps"] == 112
+
+
+def test_a_signal_that_is_ignored_stays_so(train, on_sigusr2):
+    on_sigusr2(signal.SIG_IGN)
+    assert train(f"{tricky('Fragile', deed='preempt')} steps=640").is_finished
 
 
 def _leave(number, frame):

@@ -8,7 +8,7 @@ import pytest
 
 from harness import Driver, cli
 from rlrun.sim.gym.factory import GymFactory
-from rlrun.sim.gym.physics import RandomizedPhysics
+from rlrun.sim.gym.physics import RandomizedPhysics, physical_parameters
 
 mujoco = pytest.importorskip("mujoco", minversion="4.2")
 
@@ -111,3 +111,20 @@ def test_a_warning_about_a_users_model_is_shown_once(capfd, monkeypatch):
         make()
     assert "".join(capfd.readouterr()).count("'settotalmass' is deprecated") == 1
     assert not Path("MUJOCO_LOG.TXT").exists()
+
+
+class Pushed(Cart):
+    def __init__(self, throttle):
+        super().__init__()
+        self.data.ctrl[:] = throttle
+
+    def change(self):
+        self.data.qfrc_applied[:] = 1
+
+    def observe(self):
+        return np.zeros(2)
+
+
+@pytest.mark.parametrize("throttle", [0, 1])
+def test_motor_strength_is_offered_only_if_the_env_uses_its_motors(throttle):
+    assert ("motor_strength" in physical_parameters(Pushed(throttle))) is bool(throttle)

@@ -1,6 +1,7 @@
 """Envs and wrappers that keep state, draw global numbers or hang. Importing registers them."""
 
 import ctypes
+import itertools
 import os
 import pdb
 import random
@@ -19,6 +20,10 @@ from gymnasium import wrappers
 from gymnasium.spaces import Box, Discrete
 
 PROGRESS = {"level": 0}
+VISITS = np.zeros(50_000)
+HISTORY = [0] * 2000
+NUMBERS = itertools.count(1)
+DICE = np.random.default_rng()
 rounds = 0
 port = None
 alive = weakref.WeakSet()
@@ -92,6 +97,14 @@ class Ladder(Walk):
             PROGRESS["level"] += 1
         elif self.home == "module":
             rounds += 1
+        elif self.home == "array":
+            VISITS[-1] += 1
+            self.level = VISITS[-1]
+        elif self.home == "list":
+            HISTORY.append(1)
+            self.level = sum(HISTORY)
+        elif self.home == "counter":
+            self.level = next(NUMBERS)
         else:
             self.level += 1
         return super().reset(**options)
@@ -150,6 +163,37 @@ class TorchDice(Walk):
         import torch
 
         return float(torch.rand(()))
+
+
+class ModuleDice(Walk):
+    def pay(self, action):
+        return DICE.random()
+
+
+class SelfScaled(Side):
+    """Standardizes its observations by all those before them."""
+
+    def __init__(self):
+        super().__init__()
+        self.past = [49.0, 51.0]
+
+    def look(self):
+        self.past.append(super().look()[0])
+        return np.float32([(self.seen - np.mean(self.past)) / np.std(self.past)])
+
+
+class Widening(Ladder):
+    """A curriculum that changes only the scale of what is seen."""
+
+    def look(self):
+        return self.level * super().look()
+
+    def pay(self, action):
+        return 1.0
+
+
+class Timed(Side):
+    dt = 0.01
 
 
 class Wild(Walk):
@@ -271,7 +315,7 @@ class Fragile(Walk):
         pdb.Pdb(stdin=SlowTypist(), nosigint=True, readrc=False, stdout=sys.stderr).set_trace()
 
     def preempt(self):
-        os.kill(os.getpid(), signal.SIGUSR2)
+        os.kill(os.getpid(), signal.Signals[os.environ.get("PREEMPT_BY", "SIGUSR2")])
 
     def quit(self):
         sys.exit(0)
@@ -452,6 +496,7 @@ for name, entry_point in {
     "PaidInTenths": lambda: Tenth(Walk()),
     "NormalPay": lambda: wrappers.NormalizeReward(Walk()),
     "NormalView": lambda: wrappers.NormalizeObservation(Walk()),
+    "Repeated": lambda: wrappers.MaxAndSkipObservation(Timed(length=24), skip=4),
     "Clipped": lambda: Clip(Walk()),
 }.items():
     gymnasium.register(f"{name}-v0", entry_point)

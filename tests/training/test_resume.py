@@ -174,15 +174,15 @@ def test_old_checkpoints_are_pruned(train):
     assert names == {"best.pt", "last.pt", "step_256.pt"}
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
-def test_a_signal_saves_and_a_second_process_is_refused(number, status):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_a_second_process_is_refused(number):
     line, run = f"train {TINY['ppo']} steps=1e8 log_every=0 hydra.run.dir=run", Run(Path("run"))
     process = start(line)
     wait_until(lambda: run.metrics)
     assert "in use" in cli(line).err and "in use" in cli("resume run").err
     process.send_signal(number)
     result = finish(process)
-    assert (result.status, result.err) == (status, "") and "rlrun resume run" in result.out
+    assert (result.status, result.err) == (128 + number, "") and "rlrun resume run" in result.out
     assert (run.summary["status"], run.summary["steps"]) == ("interrupted", run.metrics[-1]["step"])
 
 

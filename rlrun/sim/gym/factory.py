@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from rlrun.core.generators import ALL_GENERATORS, preserving_generators, seed_generators
+from rlrun.core.generators import ALL_GENERATORS, repeatably, seed_generators
 from rlrun.sim.mujoco.log import quiet_about_own_models
 
 AnyEnv = gymnasium.Env[Any, Any]
@@ -65,8 +65,7 @@ class GymFactory:
 def import_repeatably(module: str) -> None:
     """A table that a module draws as it is imported is then the same in every process."""
     if module:
-        with preserving_generators():
-            seed_generators(ALL_GENERATORS, 0)
+        with repeatably():
             importlib.import_module(module)
 
 

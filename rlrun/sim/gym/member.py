@@ -59,7 +59,7 @@ class Member:
         self._is_slow_to_make = time.perf_counter() - start > _SECONDS_WORTH_REUSE
         self._physics = RandomizedPhysics(self.env, setup.factors, index) if setup.factors else None
         # An env that needs no guard pays for none.
-        is_guarded = setup.generators or self._own_values
+        is_guarded = setup.generators or shared.has_generators or self._own_values
         self.step: Callable[[Any], Step] = self._guarded_step if is_guarded else self.env.step
         self._lasting, self._own_generators = LastingState(self.env), OwnGenerators(self.env)
         self._at_start: dict[str, str] = {}
@@ -134,6 +134,7 @@ class Member:
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         if self._setup.generators:
             seed_generators(self._setup.generators, self._seed)
+        self._shared.seed_generators(self._seed)
         if not self._own_values:
             return function(*arguments)
         outer = self._shared.exchange(self._own_values)

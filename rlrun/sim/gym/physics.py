@@ -10,10 +10,12 @@ import gymnasium
 import numpy as np
 
 from rlrun.sim.gym.factory import layers_of
-from rlrun.sim.mujoco.physics_calls import Binding, physics_readers, sets_physics
+from rlrun.sim.mujoco.physics_calls import Binding, applies_forces, physics_readers, sets_physics
 
 if TYPE_CHECKING:
     from rlrun.sim.mujoco.physics import ScalableModel
+
+_TRIAL_STEPS = 30
 
 
 def physical_parameters(env: gymnasium.Env[Any, Any]) -> tuple[str, ...]:
@@ -22,7 +24,24 @@ def physical_parameters(env: gymnasium.Env[Any, Any]) -> tuple[str, ...]:
         return ()
     from rlrun.sim.mujoco.physics import parameters_of
 
-    return parameters_of(model)
+    parameters = parameters_of(model)
+    if applies_forces(type(env.unwrapped)) and not _drives_actuators(env):
+        return tuple(name for name in parameters if name != "motor_strength")
+    return parameters
+
+
+def _drives_actuators(env: gymnasium.Env[Any, Any]) -> bool:
+    """Whether any actuator exerts a force in a few random steps. It uses the env up."""
+    env.action_space.seed(0)
+    env.reset(seed=0)
+    for _ in range(_TRIAL_STEPS):
+        is_over = any(env.step(env.action_space.sample())[2:4])
+        data = getattr(env.unwrapped, "data", None)
+        if data is None or data.actuator_force.any():
+            return True
+        if is_over:
+            env.reset()
+    return False
 
 
 class RandomizedPhysics:

@@ -38,6 +38,7 @@ _WEARING_SECONDS = 1.0
 _SEED_SHIFTS = (100, 200, 300, 400)
 # A change that is this many times as large as its variation with the seed is no noise.
 _SYSTEMATIC = 3.0
+_ANOTHER_SCALE, _SAME_SIGNAL = 1e-3, 0.95
 
 
 @dataclass
@@ -45,6 +46,7 @@ class Findings:
     stages: dict[int, Conduct] = field(default_factory=dict)
     is_repeatable: bool = True
     depends_on_history: bool = False  # the same seed gives the bare env another episode later
+    normalizes_itself: bool = False  # it scales its observations by what it has seen before
     observations: list[Any] = field(default_factory=list)  # of the opening
     shared_changes: list[str] = field(default_factory=list)
     unsavable: str = ""  # why its lasting state could not go into a checkpoint
@@ -57,7 +59,7 @@ def probe(factory: GymFactory, shared: SharedVariables, timeout: float) -> Findi
 
         @contextlib.contextmanager
         def new_rig() -> Iterator[Rig]:
-            with shared.set_aside(), contextlib.closing(Rig(factory, call)) as rig:
+            with shared.set_aside(), contextlib.closing(Rig(factory, shared, call)) as rig:
                 yield rig
 
         try:
@@ -85,6 +87,8 @@ def _investigate(
     with new_rig() as rig:
         findings.is_repeatable = _repeats(rig, -1, openings[-1])
         findings.depends_on_history = findings.is_repeatable and _moves_on(rig, openings[0])
+    if findings.depends_on_history:
+        findings.normalizes_itself = _normalizes_itself(new_rig, openings[0])
     if remembering and not findings.is_repeatable:
         with new_rig() as rig:  # one that differs even when new is random, and has no memory
             remembering = [
@@ -137,6 +141,31 @@ def _moves_on(rig: Rig, opening: Sequence[Call]) -> bool:
     episode = [reset, *itertools.takewhile(lambda call: call.method == "step", rest)]
     is_seeded = reset.argument.get("seed") is not None
     return is_seeded and not _repeats(rig, 0, rig.repeat(0, episode, is_taped=False))
+
+
+def _normalizes_itself(
+    new_rig: Callable[[], AbstractContextManager[Rig]], opening: Sequence[Call]
+) -> bool:
+    """Whether two envs with equally long, but different, pasts show one episode at two scales.
+
+    A curriculum goes by the length of the past, or changes more than the scale.
+    """
+    views, outcomes = [], []
+    for past in (1000, 2000):
+        with new_rig() as rig:
+            for shift in _SEED_SHIFTS:
+                rig.repeat(0, opening, is_taped=False, shift=past + shift)
+            calls = rig.repeat(0, opening, is_taped=False)
+        views.append(np.array([flat(call.result[0]) for call in calls]))
+        outcomes.append([call.result[1:] for call in calls])
+    if views[0].shape != views[1].shape or not is_equal(*outcomes):
+        return False
+    first, second = (view - view.mean(0) for view in views)
+    with np.errstate(all="ignore"):  # a constant value has neither, and so does not count
+        scales = first.std(0) / second.std(0)
+        correlations = (first * second).mean(0) / (first.std(0) * second.std(0))
+    is_changed = np.abs(scales - 1) > _ANOTHER_SCALE
+    return bool(is_changed.any() and (correlations[is_changed] > _SAME_SIGNAL).all())
 
 
 def _may_adapt(spy: Spy) -> bool:

@@ -123,7 +123,13 @@ def review_env(
         review.refusals += _lost_in_float32(source.spec.observations, findings.observations)
         _judge_bounds(source.spec.actions, review)
         review.notes += _obstacles_to_repeating(findings)
-        if findings.depends_on_history:
+        if findings.normalizes_itself:
+            review.refusals.append(
+                "The env scales its observations by what it saw in earlier episodes, and those "
+                "statistics cannot go with the policy. Have it give its values unscaled: the "
+                "policy normalizes them itself."
+            )
+        elif findings.depends_on_history:
             review.notes.append(
                 "The env's episodes depend on those before them, and each scored episode is the "
                 "first of a new env. If it goes through scenarios in turn, scores meet only the "
@@ -225,7 +231,8 @@ def _obstacles_to_repeating(findings: Findings) -> Iterator[str]:
     if not findings.is_repeatable:
         yield (
             "This run cannot be repeated: the same seed and actions gave the environment other "
-            "results. Have it draw its random numbers from self.np_random."
+            "results. Have it draw its random numbers from self.np_random, and keep what it "
+            "remembers on `self`."
         )
     if findings.shared_changes:
         yield (

@@ -24,6 +24,7 @@ from rlrun.sim.blame import FAILURES, pass_on_stop
 from rlrun.sim.gym.attributes import OwnGenerators
 from rlrun.sim.gym.factory import GymFactory, close_env, layers_of
 from rlrun.sim.hangs import Calls
+from rlrun.variables.shared import SharedVariables
 
 _FEWEST_STEPS = 4
 
@@ -127,10 +128,11 @@ class Spy:
 class Rig:
     """A new env with a spy on each stage."""
 
-    def __init__(self, factory: GymFactory, call: Calls) -> None:
-        self._call = call
+    def __init__(self, factory: GymFactory, shared: SharedVariables, call: Calls) -> None:
+        self._call, self._shared = call, shared
         self.spies: list[Spy] = []
         seed_generators(ALL_GENERATORS, 0)
+        shared.seed_generators(0)
         for layer in layers_of(call(factory.make_registered)):
             self._add(layer)
         for wrapping in (*factory.wrappers, *factory.train_wrappers):
@@ -189,6 +191,7 @@ class Rig:
     def _play(self, spy: Spy, method: str, argument: Any) -> Call:
         if method == "reset" and argument.get("seed") is not None:
             seed_generators(ALL_GENERATORS, argument["seed"])
+            self._shared.seed_generators(argument["seed"])
             self._own_generators.seed(argument["seed"])
         self._call(spy.call, method, argument)
         return spy.calls[-1]

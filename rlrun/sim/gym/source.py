@@ -13,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 
 from rlrun.config.env import GymConfig, WrapperConfig
 from rlrun.config.keys import spell
-from rlrun.core.generators import ALL_GENERATORS, preserving_generators, seed_generators
+from rlrun.core.generators import repeatably
 from rlrun.core.imports import import_object, require, search_current_folder
 from rlrun.core.spaces import Space
 from rlrun.errors import RlrunError, UsageError, describe
@@ -83,7 +83,10 @@ class GymSource:
             with self.trial_env(self.factory, "while it was made") as (env, call):
                 self.scored = Stack.of(self.factory, env)
                 with self.scored.shared.set_aside():
-                    self.spec = call(_describe, env, config)
+                    self.spec = call(_describe, env, config, self.scored.is_wrapped)
+                self.period_of_format_1 = (
+                    self.spec.dt if config.dt or config.wrappers else _stated_period(env)
+                )
                 self._render_options = _render_options(env.unwrapped, config)
 
     @property
@@ -109,8 +112,7 @@ class GymSource:
     @contextlib.contextmanager
     def trial_env(self, make: Callable[[], AnyEnv], doing: str) -> Iterator[tuple[AnyEnv, Calls]]:
         """An env to throw away, and the function through which to call it."""
-        with preserving_generators(), watching_calls(self.config.timeout, doing) as call:
-            seed_generators(ALL_GENERATORS, 0)
+        with repeatably(), watching_calls(self.config.timeout, doing) as call:
             env = call(make)
             try:
                 yield env, call
@@ -156,8 +158,7 @@ class GymSource:
 
 
 def load_wrappings(key: str, entries: Sequence[str | WrapperConfig]) -> tuple[Wrapping, ...]:
-    with preserving_generators():
-        seed_generators(ALL_GENERATORS, 0)
+    with repeatably():
         return tuple(
             Wrapping(entry.target, import_object(key, entry.target), entry.kwargs)
             for entry in map(WrapperConfig.of, entries)
@@ -204,11 +205,11 @@ def _require_same_spaces(env: AnyEnv, spec: Spec) -> None:
             )
 
 
-def _describe(env: AnyEnv, config: GymConfig) -> Spec:
+def _describe(env: AnyEnv, config: GymConfig, is_wrapped: bool) -> Spec:
     return Spec(
         Space.of(env.observation_space, "observation"),
         Space.of(env.action_space, "action"),
-        dt=config.dt or _control_period(env, bool(config.wrappers)),
+        dt=config.dt or _control_period(env, is_wrapped),
         max_steps=_time_limit(env),
         frames_per_second=env.metadata.get("render_fps"),
         parameters=physical_parameters(env),
@@ -227,14 +228,16 @@ def _render_options(env: Any, config: GymConfig) -> dict[str, Any]:
     return options
 
 
+def _stated_period(env: AnyEnv) -> float | None:
+    dt = env.get_wrapper_attr("dt") if env.has_wrapper_attr("dt") else None
+    # Through its digits, or a float32 0.02 would make 40 ms a little more than two steps.
+    return float(str(dt)) if isinstance(dt, numbers.Real) and float(dt) > 0 else None
+
+
 def _control_period(env: AnyEnv, is_wrapped: bool) -> float | None:
     """A wrapper's own `dt`, or else the env's times the steps that one action is repeated for."""
-    dt, inner = env.get_wrapper_attr("dt") if env.has_wrapper_attr("dt") else None, env.unwrapped
-    if not isinstance(dt, numbers.Real) or dt <= 0:
-        return None
-    # Through its digits, or a float32 0.02 would make 40 ms a little more than two steps.
-    period = float(str(dt))
-    if not is_wrapped or dt != getattr(inner, "dt", None):
+    period, inner = _stated_period(env), env.unwrapped
+    if not (period and is_wrapped) or period != _stated_period(inner):
         return period
     env.reset(seed=0)
     step, calls = inner.step, []

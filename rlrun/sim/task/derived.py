@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import Tensor
 
-from rlrun.core.generators import ALL_GENERATORS, preserving_generators, seed_generators
+from rlrun.core.generators import repeatably
 from rlrun.sim.task.interface import Task
 from rlrun.variables.plain import fingerprint
 
@@ -42,8 +42,7 @@ def _has_derived_constant(nominal: Task, kwargs: Mapping[str, Any], name: str) -
 
 
 def _made(kind: type[Task], kwargs: Mapping[str, Any]) -> Task:
-    with preserving_generators():
-        seed_generators(ALL_GENERATORS, 0)
+    with repeatably():
         return kind(**kwargs)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rlrun.config.env import TaskConfig
 from rlrun.core.actions import ActionLayout
-from rlrun.core.generators import ALL_GENERATORS, preserving_generators, seed_generators
+from rlrun.core.generators import ALL_GENERATORS, repeatably, seed_generators
 from rlrun.core.imports import import_object
 from rlrun.core.noise import Noise
 from rlrun.core.observations import CRITIC, ObservationLayout, Observations
@@ -43,8 +43,7 @@ def load_task(config: TaskConfig) -> Task:
         raise UsageError(f"env.target={config.target} must define {missing}.")
     try:
         # What it draws for itself, such as a terrain, must be the same in every copy.
-        with preserving_generators():
-            seed_generators(_GENERATORS, 0)
+        with repeatably():
             task = task_class(**config.kwargs)
     except (TypeError, ValueError) as error:
         raise UsageError(
@@ -157,6 +156,7 @@ class TaskEnv(Env):
         if noise.stream != self._seeded_stream:
             self._seeded_stream = noise.stream
             seed_generators(_GENERATORS, derive_seed(*noise.stream, "global"))
+            self._shared.seed_generators(derive_seed(*noise.stream))
 
     def _widest_start(self, noise: Noise) -> State:
         """A first state, in types that can hold whatever `step` makes of it."""
