@@ -51,9 +51,8 @@ def fingerprint(value: Any, effort: int = 1) -> int | None:
             pending += item.values() if isinstance(item, dict) else ()
         elif isinstance(item, ITERATORS):
             with copying_iterators():
-                kind, *position = item.__reduce__()
-            data = repr(kind).encode()
-            pending += position
+                data = b"iterator"
+                pending += item.__reduce__()[1:]  # its position
         else:
             return None
         checksum = zlib.crc32(data + b",", checksum)

@@ -63,8 +63,9 @@ def test_a_stop_in_the_debugger_is_no_hang(train):
 def test_a_closed_terminal_or_a_schedulers_warning_saves_the_run(monkeypatch, name):
     monkeypatch.setenv("PREEMPT_BY", name)
     earlier = signal.signal(signal.Signals[name], signal.SIG_DFL)
+    env = f"{tricky('Fragile', deed='preempt')} algo.num_envs=1"
     try:
-        line = f"train {TINY['ppo']} {tricky('Fragile', deed='preempt')} algo.num_envs=1 hydra.run.dir=run"
+        line = f"train {TINY['ppo']} {env} hydra.run.dir=run"
         assert cli(line).status == 128 + signal.Signals[name]
     finally:
         signal.signal(signal.Signals[name], earlier)
