@@ -20,8 +20,8 @@ ENDS = ("lowest", "newest")
 UV = [sys.executable, "-m", "uv"]
 PYPROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())
 
-# mjlab needs an environment of its own, and `dev` is no concern of a user's.
-_OTHER_EXTRAS = ("mjlab", "dev")
+# mjlab and the loggers have environments of their own, and `dev` is no concern of a user's.
+_OTHER_EXTRAS = ("mjlab", "wandb", "mlflow", "dev")
 
 
 def lowest_pins(requirements: Iterable[str]) -> list[str]:

@@ -60,6 +60,8 @@ def test_a_pages_commands_run_in_their_order_with_fewer_steps(page):
 
 @pytest.mark.parametrize("line", TRAIN_LINES)
 def test_each_train_command_gives_valid_configs(line, monkeypatch):
+    if "mjlab" in line:
+        pytest.importorskip("mjlab")  # whose task brings its own settings
     monkeypatch.syspath_prepend(EXAMPLES)
     assert expand(CommandLine.parse(shlex.split(line, comments=True)[2:]), Path("sweep"))
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import torch
 from torch import nn
 
 from rlrun.algos.attributes import OwnAttributes
@@ -62,6 +63,14 @@ class Algorithm(nn.Module, ABC):
         """Numbers to log after each iteration, by their tags. It is traced."""
         return {}
 
+    def stored_critic(self) -> dict[str, Any] | None:
+        """What a run with `init_from` can take over besides the policy, as plain data."""
+        return None
+
+    def load_critic(self, stored: dict[str, Any]) -> str | None:
+        """Take over what `stored_critic` gave, or change nothing and say why it does not fit."""
+        return "this algorithm has no critic"
+
     # The training loop calls the rest.
 
     @property
@@ -87,7 +96,7 @@ class Algorithm(nn.Module, ABC):
             raise UsageError(
                 f"{type(self).__name__} must set self.collector to a Population or to Rollouts."
             )
-        self._results = Results(self.collector.watchdog, self.setup.ranks)
+        self._results = Results(self.env, self.collector.watchdog, self.setup.ranks)
         self._attributes = OwnAttributes(self, ignored={*self.scratch, "_attributes"})
 
     def unrestored(self) -> list[str]:
@@ -99,7 +108,7 @@ class Algorithm(nn.Module, ABC):
         self.collector.restart_episodes()
 
     def catch_up(self, steps_done: int, episode_cap: int) -> None:
-        self.clock.steps_done.fill_(steps_done)
+        self.clock.set_steps(torch.tensor(steps_done))
         self.collector.catch_up(steps_done, episode_cap)
 
     def iterate(self, iteration: int) -> Callable[[], Iteration]:
@@ -141,4 +150,5 @@ class Algorithm(nn.Module, ABC):
             if getattr(value, "shape", None) != ():
                 raise UsageError(f"In scalars(), {tag} must be a tensor that holds one number.")
         learned.setdefault("a weight", self.policy.weights)
-        self.clock.steps_done += self._results.write(self.collector.conclude(), scalars, learned)
+        steps = self._results.write(self.collector.conclude(), scalars, learned)
+        self.clock.set_steps(self.clock.steps_done + steps)

@@ -29,6 +29,11 @@ class Clock:
         self.iteration, self.steps_done, self.total_steps = (
             torch.tensor(value, dtype=torch.float64) for value in (0, 0, total_steps)
         )
+        self.progress = torch.zeros(())  # the share of the steps that is done, as float32
+
+    def set_steps(self, steps_done: Tensor) -> None:
+        self.steps_done.copy_(steps_done)
+        self.progress.copy_((self.steps_done / self.total_steps).clamp(max=1))
 
     def begin(self, iteration: int) -> None:
         self._number = iteration
@@ -55,6 +60,7 @@ class Setup:
     # Takes the bytes that a part is about to need, and refuses the run if they do not fit.
     reserve: Callable[[float], None]
     lanes: int = 0  # how many threads split each minibatch; 0 leaves it whole
+    has_single_env: bool = False  # then `make_env` takes no other size than 1
 
 
 class TrainingCollector(Protocol):

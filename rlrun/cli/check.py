@@ -41,7 +41,8 @@ def check(context: typer.Context, as_json: JsonOption = False) -> None:
 def _show(result: "CheckResult") -> None:
     spec = result.spec
     say(f"Observations    {spec.observations}")
-    say(f"Actions         {spec.actions}")
+    mask = f", masked by its {spec.actions.mask}" if spec.actions.mask else ""
+    say(f"Actions         {spec.actions}{mask}")
     say(f"Control period  {f'{spec.dt * 1000:g} ms' if spec.dt else 'unknown (env.dt sets it)'}")
     say(f"Time limit      {f'{spec.max_steps:,} steps' if spec.max_steps else 'none known'}")
     say(f"Can randomize   {', '.join(spec.parameters) or 'nothing'}")
@@ -50,6 +51,7 @@ def _show(result: "CheckResult") -> None:
         say(f"Speed           {speed} steps/s with {result.envs} envs, not compiled")
         length = f", {result.mean_length:,.1f} steps on average" if result.mean_length else ""
         say(f"Episodes        {result.episodes:,} ended ({result.terminated:,} terminated){length}")
+        say(f"Reports         {', '.join(result.reported) or 'nothing but its reward'}")
         say(f"Deterministic   {'yes' if result.is_deterministic else 'no'}\n")
         rows = [
             [name, *map(formats.score, scale.values())] for name, scale in result.scales.items()

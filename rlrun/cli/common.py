@@ -6,7 +6,7 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +20,13 @@ Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[OVERRIDES]...", help="Settings, as key=value.")
 ]
 CheckpointOption = Annotated[str, typer.Option(metavar="best|last|FILE", help="Which policy.")]
+CheckpointsOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="best|last|all|FILE", help="Which policy. Repeat it to compare several."),
+]
+RunsArgument = Annotated[
+    list[str], typer.Argument(metavar="RUN...", help="Runs, and any overrides as key=value.")
+]
 JsonOption = Annotated[
     bool, typer.Option("--json", help="Print one JSON document and nothing else.")
 ]
@@ -57,6 +64,15 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def runs_and_overrides(arguments: Sequence[str]) -> tuple[list[Path], list[str]]:
+    """A sweep's folders have = in their names, so only what is not a folder is an override."""
+    overrides = [item for item in arguments if "=" in item and not os.path.lexists(item)]
+    folders = [Path(item) for item in arguments if item not in overrides]
+    if not folders:
+        raise UsageError(f"There is no run's folder among: {' '.join(arguments)}")
+    return folders, overrides
 
 
 def print_json(value: Any) -> None:

@@ -1,15 +1,21 @@
 """`rlrun margin`."""
 
 import itertools
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlrun.cli.common import CheckpointOption, JsonOption, keeping_stdout_clean, print_json, writing
+from rlrun.cli.common import (
+    CheckpointsOption,
+    JsonOption,
+    keeping_stdout_clean,
+    print_json,
+    runs_and_overrides,
+    writing,
+)
 from rlrun.core import formats
 from rlrun.core.display import Display
 from rlrun.core.files import write_atomically
@@ -20,7 +26,7 @@ from rlrun.terminal.console import say, show_table, warn
 if TYPE_CHECKING:
     from rlrun.launch.jobs import Job
     from rlrun.runs.folder import Run
-    from rlrun.tools.margin.result import Margin
+    from rlrun.tools.margin.result import Axis, Margin
 
 _FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -29,7 +35,7 @@ def margin(
     arguments: Annotated[
         list[str], typer.Argument(metavar="RUN...", help="Runs or sweeps, and any overrides.")
     ],
-    checkpoint: CheckpointOption = "best",
+    checkpoint: CheckpointsOption = None,
     episodes: Annotated[int, typer.Option(min=2, help="For each condition.")] = 20,
     max_lag: Annotated[
         int | None, typer.Option(help="In steps. By default 8, or twice the training lag.")
@@ -40,11 +46,7 @@ def margin(
     as_json: JsonOption = False,
 ) -> None:
     """Find how much latency, noise and model error a policy survives."""
-    # A sweep's folders have = in their names, so only what is not a folder is an override.
-    overrides = [item for item in arguments if "=" in item and not os.path.lexists(item)]
-    folders = [Path(item) for item in arguments if item not in overrides]
-    if not folders:
-        raise UsageError(f"There is no run's folder among: {' '.join(arguments)}")
+    folders, overrides = runs_and_overrides(arguments)
     if out and out.suffix not in _FIGURE_SUFFIXES:
         raise UsageError(f"--out {out} must end in one of {', '.join(_FIGURE_SUFFIXES)}.")
     with keeping_stdout_clean():
@@ -54,7 +56,7 @@ def margin(
 
         if out:
             require("plot", "matplotlib")
-        request = _Request(checkpoint, episodes, max_lag, overrides)
+        request = _Request(checkpoint or [], episodes, max_lag, overrides)
         margins, skipped = request.measure_all(jobs_in(folders, warn))
         figure = _draw(margins, out or folders[0] / "margin.png")
     if as_json:
@@ -80,28 +82,31 @@ def margin(
 class _Request:
     """What the command asks of each run."""
 
-    checkpoint: str
+    checkpoints: list[str]
     episodes: int
     max_lag: int | None
     overrides: list[str]
 
     def measure_all(self, jobs: Sequence["Job"]) -> tuple[list["Margin"], dict[str, RlrunError]]:
         """The margins, and the error for each job that could not be measured."""
+        from rlrun.sim.gym.live import closing_live_envs
         from rlrun.terminal.progress import open_display
 
-        margins, skipped = [], {}
-        with open_display() as display:
+        margins: list[Margin] = []
+        skipped = {}
+        with open_display() as display, closing_live_envs():
             for job in jobs:
                 try:
-                    margins.append(self._measure(job.run, display))
+                    margins += self._measure(job.run, display)
                 except RlrunError as error:
                     skipped[str(job.folder)] = error
         if not margins:
             raise next(iter(skipped.values()))
         return margins, skipped
 
-    def _measure(self, run: "Run", display: Display) -> "Margin":
-        from rlrun.runs.checkpoints import NoCheckpoint
+    def _measure(self, run: "Run", display: Display) -> Iterator["Margin"]:
+        """The first checkpoint's margin is the one that a report shows."""
+        from rlrun.runs.checkpoints import NoCheckpoint, checkpoint_names
         from rlrun.tools.margin.measure import measure_margin
         from rlrun.tools.margin.result import FILE
         from rlrun.tools.trained import open_trained
@@ -110,14 +115,20 @@ class _Request:
             raise NoCheckpoint(f"{run} has not started, so it has no checkpoint yet.")
         # Shared seeds, so that runs meet the same episodes.
         settings = ["seed=0", f"eval.episodes={self.episodes}", *self.overrides]
-        with open_trained(run, self.checkpoint, settings, display.note) as trained:
-            if not run.is_finished:
-                display.note(f"{run} is not finished. This is its policy of step {trained.step:,}.")
-            margin = measure_margin(trained, str(run), self.max_lag, display)
-        margin.overrides = self.overrides
-        with writing(run.path / FILE):
-            write_atomically(run.path / FILE, margin.model_dump_json(indent=1).encode())
-        return margin
+        names = checkpoint_names(run, self.checkpoints)
+        for name in names:
+            title = f"{run} ({Path(name).name})" if len(names) > 1 else str(run)
+            with open_trained(run, name, settings, display.note) as trained:
+                if not run.is_finished:
+                    display.note(
+                        f"{run} is not finished. This is its policy of step {trained.step:,}."
+                    )
+                margin = measure_margin(trained, title, self.max_lag, display)
+            margin.overrides = self.overrides
+            path = run.path / (FILE if name == names[0] else f"margin_{Path(name).stem}.json")
+            with writing(path):
+                write_atomically(path, margin.model_dump_json(indent=1).encode())
+            yield margin
 
 
 def _draw(margins: list["Margin"], path: Path) -> Path | None:
@@ -145,9 +156,17 @@ def _show(margin: "Margin") -> None:
     ):
         axes = list(same)
         values = [axes[0].label(point.value, with_unit=False) for point in axes[0].points]
-        rows = [[axis.title, *(formats.score(p.return_mean) for p in axis.points)] for axis in axes]
+        rows = [row for axis in axes for row in _rows(axis, margin.metric)]
         show_table([axes[0].unit_label.strip(), *values], rows)
         say()
     for axis in margin.axes.values():
         say(f"{axis.title}: {axis.verdict}.")
     say()
+
+
+def _rows(axis: "Axis", metric: str) -> Iterator[list[str]]:
+    yield [axis.title, *(formats.score(point.return_mean) for point in axis.points)]
+    if any(point.success_rate is not None for point in axis.points):
+        yield ["  success", *(f"{point.success_rate or 0:.0%}" for point in axis.points)]
+    if any(metric in point.metrics for point in axis.points):
+        yield [f"  {metric}", *(formats.score(point.metrics.get(metric)) for point in axis.points)]

@@ -20,8 +20,12 @@ def report(
         Path | None, typer.Option(help="By default report.html in the first folder.")
     ] = None,
     threshold: Annotated[
-        float | None, typer.Option(help="The return to measure the time to.")
+        float | None, typer.Option(help="The value to measure the time to.")
     ] = None,
+    metric: Annotated[
+        str, typer.Option(help="What to compare, named as for eval.metric.")
+    ] = "return",
+    minimize: Annotated[bool, typer.Option("--minimize", help="Less of it is better.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Compare runs across seeds: one HTML page, with its tables as CSV and LaTeX."""
@@ -32,13 +36,24 @@ def report(
     if not math.isfinite(threshold or 0):
         raise UsageError(f"--threshold {threshold} must be a finite number.")
     with keeping_stdout_clean():
+        from rlrun.config.criterion import Criterion
         from rlrun.tools.report.analysis import analyse
         from rlrun.tools.report.groups import by_environment, read_seeds
         from rlrun.tools.report.tables import text_columns, text_rows
         from rlrun.tools.report.writer import as_plain, files_folder, write_report
 
-        environments = by_environment(read_seeds(folders, warn))
-        sections = [analyse(name, groups, threshold) for name, groups in environments.items()]
+        criterion = Criterion(metric, -1 if minimize else 1)
+        seeds = read_seeds(folders, criterion, warn)
+        finished = [seed for seed in seeds if seed.status == "finished"]
+        if finished and all(seed.delivered is None for seed in finished):
+            known = dict.fromkeys(name for seed in finished for name in seed.reported)
+            raise UsageError(
+                f"No run has --metric {metric}. They have: {', '.join(['return', *known])}."
+            )
+        environments = by_environment(seeds)
+        sections = [
+            analyse(name, groups, criterion, threshold) for name, groups in environments.items()
+        ]
         with writing(page):
             write_report(sections, page)
     if as_json:

@@ -49,6 +49,10 @@ def show_run(work: Callable[["Display"], "Run"]) -> None:
         f"{formats.duration(summary['seconds'])} "
         f"({formats.count(summary['steps_per_second'])} steps/s, {summary['engine']})."
     )
+    if "success_rate" in summary:
+        say(f"{summary['success_rate']:.0%} of them succeed.")
+    if summary.get("sampled"):
+        say("The policy samples its actions. eval.sample=false scores it without that.")
     say(f"Saved in {run}\nNext:")
     say(f"  rlrun eval {folder} --video episode.gif\n  rlrun margin {folder}")
     say(f"  rlrun export {folder}\n  tensorboard --logdir {folder}")
@@ -65,9 +69,15 @@ def _sweep(command: "CommandLine") -> None:
         start_job_server()
     jobs = expand(command, folder)
 
+    from rlrun.launch.discovery import with_changes
+    from rlrun.launch.jobs import Manifest
     from rlrun.launch.sweep import check_jobs
 
     check_jobs(jobs, against_machine=is_local)
+    extensions = Manifest.read(folder).extensions  # of a `resume` that was stopped half-way
+    for number, job in enumerate(jobs):
+        if extension := extensions.get(str(job.folder.relative_to(folder))):
+            jobs[number] = with_changes(job, extension)
     show_jobs(jobs, folder, None if is_local else command)
 
 
@@ -114,15 +124,19 @@ def show_jobs(jobs: Sequence["Job"], folder: Path, launcher: "CommandLine | None
 
 def _show_results(jobs: Sequence["Job"], folder: Path, outcomes: "Outcomes") -> None:
     rows, problems = [], []
+    has_success = any("success_rate" in job.run.summary for job in jobs)
     for job in jobs:
         name, summary = str(job.folder.relative_to(folder)), job.run.summary
         outcome = outcomes.get(job.folder)
         status = outcome.status if outcome else summary.get("status", "not started")
         scores = [formats.score(summary.get(key)) for key in ("return_mean", "return_std")]
         steps = formats.count(summary.get("steps", 0))
+        rate = summary.get("success_rate")
+        scores += ["-" if rate is None else f"{rate:.0%}"] if has_success else []
         rows.append([name, status, *scores, steps, formats.duration(summary.get("seconds"))])
         if outcome and outcome.problem:
             problems.append(f"{name}: {outcome.problem}")
-    show_table(["job", "status", "return", "std", "steps", "time"], rows, text_columns=2)
+    header = ["job", "status", "return", "std", *["success"] * has_success, "steps", "time"]
+    show_table(header, rows, text_columns=2)
     for problem in problems:
         say(problem)

@@ -19,7 +19,7 @@ def tune(
     context: typer.Context,
     trials: Annotated[int, typer.Option(min=1, help="In all, with those of earlier calls.")] = 30,
     time_to: Annotated[
-        float | None, typer.Option(help="Minimize the training time to this return.")
+        float | None, typer.Option(help="Minimize the training time to this value of eval.metric.")
     ] = None,
     finalists: Annotated[int, typer.Option(min=1, help="Best trials to score again.")] = 3,
     seeds: Annotated[int, typer.Option(min=1, help="Fresh seeds for each finalist.")] = 3,
@@ -34,17 +34,22 @@ def tune(
         from rlrun.launch.command_line import CommandLine
         from rlrun.launch.preload import start_job_server
 
-        goal = [] if time_to is None else [f"stop_at_return={time_to}"]
-        command = CommandLine.parse([*context.args, *goal])
+        command = CommandLine.parse(context.args)
         if command.is_query:
             command.answer()
             return
+        if time_to is not None:
+            is_return = (command.composed.eval.metric, command.composed.eval.goal) == (
+                "return",
+                "max",
+            )
+            goal = f"stop_at_{'return' if is_return else 'metric'}={time_to}"
+            command = CommandLine.parse([*context.args, goal])
         start_job_server()
 
-        from rlrun.tools.tune.objective import Objective
         from rlrun.tools.tune.setup import open_search
 
-        with open_search(command, Objective(time_to)) as search:
+        with open_search(command, time_to) as search:
             say(f"Searching {', '.join(search.space.distributions)} in {search.folder}")
             try:
                 _show(search, _search(search, trials, finalists, seeds))

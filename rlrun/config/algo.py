@@ -29,6 +29,10 @@ class AlgoConfig(Section):
     def check_with(self, policy: PolicyConfig) -> None:
         """Raise a `UsageError` if these settings do not suit the policy."""
 
+    def for_single_env(self) -> dict[str, int]:
+        """Settings to put in place of defaults that one live env could not serve."""
+        return {}
+
     def search_space(self) -> dict[str, str]:
         """What `rlrun tune` searches by default: a range for some settings, in Hydra's syntax."""
         return {}

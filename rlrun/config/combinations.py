@@ -15,6 +15,8 @@ def check_combinations(config: Config) -> None:
     check_algorithm(config.algo, config)
     _check_schedule(config)
     _check_latency(config.latency)
+    for key in () if config.init_from else ("init_critic", "init_noise"):
+        refuse_if_set(config, key, "init_from")
     if config.optim.lr * config.optim.weight_decay >= 1:
         raise UsageError(
             f"optim.weight_decay={config.optim.weight_decay} at optim.lr={config.optim.lr} would "

@@ -26,7 +26,7 @@ from rlrun.config.keys import spell, with_values
 from rlrun.config.messages import explain_group_value, explain_unknown_key, is_open_key
 from rlrun.config.overrides import parse_overrides, refusing_bad_input
 from rlrun.config.parse import changed, parse_config
-from rlrun.config.recipes import applicable_values, chosen_options
+from rlrun.config.recipes import COMPUTED_BY, applicable_values, chosen_options, computed_values
 from rlrun.config.schema import GROUP_TAGS, Config, group_options
 from rlrun.config.user_files import UserFiles, user_folder_source
 from rlrun.core.imports import require
@@ -62,16 +62,23 @@ class Composer(ConfigLoader):
             validate_sweep_overrides=validate_sweep_overrides,
         )
         with self._plain_errors(config_name, overrides):
+            _store_tuned({})
             primary = self._layered(config_name, overrides)
             # Each stage can bring keys that an override sets: the algorithm's class its settings,
             # and a recipe the options that it chooses.
-            _store_tuned({})
             inherited, chosen = Inherited(), self._choices(primary, overrides, run_mode)
             if chosen.get("algo") not in {None, *packaged_names("algo")} - {"custom"}:
                 inherited = inherited_by(load(primary, [*filter(self._names_a_part, overrides)]))
                 _store_tuned({"defaults": inherited.choices})
                 chosen = self._choices(primary, overrides, run_mode)
-            defaults = inherited.choices_with(self._recipes_choices(chosen.get("recipe")))
+            name = chosen.get("recipe")
+            file = self.repository.load_config(f"recipe/{name}") if name else None
+            recipe = cast(DictConfig, file.config) if file else OmegaConf.create()
+            computed = {}
+            if COMPUTED_BY in recipe:
+                naming = [x for x in overrides if self._names_a_part(x) or _key_of(x) == "env.id"]
+                computed = computed_values(recipe, load(primary, naming))
+            defaults = inherited.choices_with(chosen_options(str(name), computed or recipe))
             tuned = {"defaults": defaults, "algo": inherited.settings}
             _store_tuned(tuned)
             config = load(primary, overrides)
@@ -79,7 +86,9 @@ class Composer(ConfigLoader):
             if config_name is not None:  # without one, Hydra is composing only its own part
                 self._check_groups(config)
             if config.get("recipe"):
-                values = applicable_values(config, inherited.family)
+                values = applicable_values(
+                    config, computed, inherited.family, self.get_group_options
+                )
                 _store_tuned(tuned | values | {"algo": inherited.settings | values.get("algo", {})})
                 config = load(primary, overrides)
             with open_dict(config):
@@ -97,11 +106,17 @@ class Composer(ConfigLoader):
         loaded = (
             self.repository.load_config(config_name) if config_name not in (None, PRIMARY) else None
         )
-        if loaded is None or loaded.defaults_list:
+        listed = (loaded.defaults_list if loaded else None) or []
+        paths = [each.get_name() for each in listed]
+        if PRIMARY in paths[1:]:
+            raise UsageError(
+                f"In {config_name}, `- {PRIMARY}` must come first under `defaults`. It would "
+                f"replace the values of what stands before it: {paths[0]}."
+            )
+        if loaded is None or listed:
             return config_name
         values = cast(dict[str, Any], OmegaConf.to_container(loaded.config))
-        for override in overrides:
-            group, _, option = override.partition("=")
+        for group, option in self._chosen_by(overrides).items():
             if choices_in(values).get(group, option) != option:
                 del values[group]  # they belong to an option that the command line replaces
         chosen = [{f"override {group}": name} for group, name in choices_in(values).items()]
@@ -109,15 +124,20 @@ class Composer(ConfigLoader):
         ConfigStore.instance().store("rlrun_layered", layered, provider="rlrun")
         return "rlrun_layered"
 
+    def _chosen_by(self, overrides: list[str]) -> dict[str, Any]:
+        """The options that the command line chooses, itself or through an experiment."""
+        found = self.compute_defaults_list(PRIMARY, overrides, RunMode.MULTIRUN).overrides
+        return {
+            group: found.override_choices[group]
+            for group, origin in found.override_metadata.items()
+            if (origin.containing_config_path or "").partition("/")[0] not in GROUP_TAGS
+        }
+
     def _choices(
         self, primary: str | None, overrides: list[str], run_mode: RunMode
     ) -> dict[str, str | None]:
         """The option of each group."""
         return self.compute_defaults_list(primary, overrides, run_mode).overrides.known_choices
-
-    def _recipes_choices(self, name: str | None) -> list[dict[str, str]]:
-        recipe = self.repository.load_config(f"recipe/{name}") if name else None
-        return chosen_options(str(name), cast(DictConfig, recipe.config)) if recipe else []
 
     def _names_a_part(self, override: str) -> bool:
         key = _key_of(override)

@@ -1,46 +1,89 @@
 """The `env` group. Its options are of four kinds."""
 
-from typing import Any, Literal
+from typing import Annotated, Literal
 
-from rlrun.config.section import Auto, CountOrZero, Positive, Section, setting
+from pydantic import Field
+
+from rlrun.config.keys import flatten
+from rlrun.config.section import (
+    Arguments,
+    Auto,
+    CountOrZero,
+    Positive,
+    Section,
+    Target,
+    refuse_if_set,
+    setting,
+)
+from rlrun.config.variation import Ranges, Variation
 from rlrun.errors import UsageError
 
 
-class TaskConfig(Section):
+class _CodedEnv(Section):
+    """What torch tasks and Gymnasium envs have in common."""
+
+    ramp: Ranges = setting({}, "Settings that go from one end to the other: +env.ramp.NAME=0..2.")
+    ramp_fraction: Annotated[Positive, Field(le=1)] = setting(
+        1.0, "The share of the run after which ramps stay at their second end."
+    )
+    draw: Ranges = setting({}, "Settings that are drawn per episode: +env.draw.NAME=8..12.")
+    action_mask: bool = setting(True, "Never take an action that the env's mask rules out.")
+
+    @property
+    def variations(self) -> list[Variation]:
+        return [
+            Variation.parse(name, text, fraction)
+            for ranges, fraction in ((self.ramp, self.ramp_fraction), (self.draw, None))
+            for name, text in flatten(ranges).items()
+        ]
+
+    def check(self) -> None:
+        for name in flatten(self.ramp).keys() & flatten(self.draw).keys():
+            raise UsageError(f"{name} is in both env.ramp and env.draw. Choose one.")
+        if not self.ramp:
+            refuse_if_set(self, "env.ramp_fraction", "a setting in env.ramp")
+
+
+class TaskConfig(_CodedEnv):
     """A batched torch task, which runs on the training device."""
 
     kind: Literal["task"] = "task"
     name: str = "task"
     target: str = setting("", "The task's class, as module:Class.")
-    kwargs: dict[str, Any] = setting({}, "Arguments for the class.")
+    kwargs: Arguments = setting({}, "Arguments for the class.")
     dt: Positive | None = setting(None, "Seconds per step, for a task that does not say.")
 
     def check(self) -> None:
+        super().check()
         if not self.target:
             raise UsageError("env=task needs env.target=module:Class.")
 
 
-class WrapperConfig(Section):
-    target: str
-    kwargs: dict[str, Any] = setting({}, "Arguments for the wrapper.")
-
-    @classmethod
-    def of(cls, entry: "str | WrapperConfig") -> "WrapperConfig":
-        return cls(target=entry) if isinstance(entry, str) else entry
-
-
-class GymConfig(Section):
+class GymConfig(_CodedEnv):
     """A Gymnasium environment."""
 
     kind: Literal["gym"] = "gym"
     name: str = "gym"
     id: str = setting("", "A registered id, or module:Id-v0 to import the module first.")
-    kwargs: dict[str, Any] = setting({}, "Arguments for gymnasium.make.")
-    wrappers: tuple[str | WrapperConfig, ...] = setting(
+    kwargs: Arguments = setting({}, "Arguments for gymnasium.make.")
+    wrappers: tuple[str | Target, ...] = setting(
         (), "Innermost first, each module:Class or {target: module:Class, kwargs: {...}}."
     )
-    train_wrappers: tuple[str | WrapperConfig, ...] = setting(
+    train_wrappers: tuple[str | Target, ...] = setting(
         (), "Like `wrappers`, and outside them, but never used for a score."
+    )
+    critic_obs: tuple[str, ...] = setting(
+        (), "Keys of a Dict observation that only PPO's critic sees. Write a nested one as a.b."
+    )
+    ignored_obs: tuple[str, ...] = setting((), "Keys of a Dict observation that nothing sees.")
+    small_images: bool | Auto = setting(
+        "auto", "Take grids with sides from 3 as images. auto: if policy=cnn finds no other."
+    )
+    single: bool | Auto = setting(
+        "auto", "Open one instance, once, for all the work. auto: if a second cannot be made."
+    )
+    seed_once: bool | Auto = setting(
+        "auto", "In training, seed only each env's first episode. auto: for Atari."
     )
     workers: CountOrZero | Auto = setting(
         "auto", "Worker processes; 0 steps in this process. Results do not depend on it."
@@ -49,8 +92,11 @@ class GymConfig(Section):
     dt: Positive | None = setting(None, "Seconds per step; null takes the environment's `dt`.")
 
     def check(self) -> None:
+        super().check()
         if not self.id:
             raise UsageError("env=gym needs an id, as in env.id=CartPole-v1.")
+        for name in {*self.critic_obs} & {*self.ignored_obs}:
+            raise UsageError(f"{name} is in both env.critic_obs and env.ignored_obs. Choose one.")
 
 
 class MujocoConfig(Section):
@@ -70,6 +116,9 @@ class MjlabConfig(Section):
     kind: Literal["mjlab"] = "mjlab"
     name: str = "mjlab"
     id: str = setting("", "A registered task, or module:Task-Id to import the module first.")
+    kwargs: Arguments = setting(
+        {}, "Changes to the task's config: +env.kwargs.rewards.upright.weight=2."
+    )
 
     def check(self) -> None:
         if not self.id:

@@ -10,7 +10,14 @@ from rlrun.config.keys import flatten, spell
 from rlrun.config.latency import SensorConfig
 from rlrun.config.schema import GROUP_TAGS, Config, group_options
 
-_OPEN_SECTIONS = ("env.kwargs.", "policy.kwargs.", "randomize.", "latency.sensors.")
+_OPEN_SECTIONS = (
+    "env.kwargs.",
+    "env.ramp.",
+    "env.draw.",
+    "policy.kwargs.",
+    "randomize.",
+    "latency.sensors.",
+)
 
 # What a value must be, by the type of pydantic's error. The braces take that error's context.
 _REQUIREMENTS = {

@@ -12,6 +12,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
+from rlrun.config.yaml_files import NOT_NULL
 from rlrun.errors import UsageError
 
 # Hydra cannot sweep its own keys, so a comma in one of these is a part of the path.
@@ -46,6 +47,8 @@ def quoted_value(value: object) -> str:
 
 def _with_quotes(override: str) -> str:
     key, _, value = override.partition("=")
+    if "kwargs" in override and re.search(r"[=:,[]\s*None\s*($|[],}])", override):
+        raise UsageError(f"{override} gives the text None. {NOT_NULL}")
     is_path = key.lstrip("+") in _FOLDER_KEYS or (key == "init_from" and os.path.lexists(value))
     is_escaped = value.startswith(("'", '"')) or "\\" in value
     # It has an accent or a =, and none of the punctuation of a list, a sweep or a quote.

@@ -1,10 +1,10 @@
 """The `policy` group."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from rlrun.config.section import Auto, Count, CountOrZero, Section, setting
+from rlrun.config.section import Arguments, Auto, Count, CountOrZero, Section, setting
 from rlrun.config.span import MAX_LAG_STEPS
 from rlrun.errors import UsageError
 
@@ -67,7 +67,7 @@ class CustomPolicyConfig(_Policy):
 
     name: Literal["custom"] = "custom"
     target: str = setting("", "The class, as module:Class.")
-    kwargs: dict[str, Any] = setting({}, "It is built as Class(inputs, outputs, **kwargs).")
+    kwargs: Arguments = setting({}, "It is built as Class(inputs, outputs, **kwargs).")
 
     def check(self) -> None:
         if not self.target:

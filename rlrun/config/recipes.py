@@ -5,8 +5,12 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
+from rlrun.config.catalogue import packaged_names
 from rlrun.config.keys import flatten
+from rlrun.core.imports import import_object
 from rlrun.errors import UsageError
+
+COMPUTED_BY = "computed_by"
 
 _TUNED_GROUPS = ("policy", "optim", "schedule")
 # The sections of a recipe that apply only if some setting, given by key and value, passes a test.
@@ -18,7 +22,13 @@ _CONDITIONS: dict[str, Callable[[str, object], bool]] = {
 }
 
 
-def chosen_options(name: str, recipe: DictConfig) -> list[dict[str, str]]:
+def computed_values(recipe: DictConfig, config: DictConfig) -> dict[str, Any]:
+    """The recipe that a function makes for the config's env."""
+    env_id = OmegaConf.select(config, "env.id")
+    return import_object(COMPUTED_BY, recipe[COMPUTED_BY])(str(env_id)) if env_id else {}
+
+
+def chosen_options(name: str, recipe: DictConfig | dict[str, Any]) -> list[dict[str, str]]:
     """What the recipe chooses, as entries of a defaults list, over which the user's choices win."""
     choices = recipe.get("choose", {})
     if not (isinstance(choices, dict | DictConfig) and set(choices) <= set(_TUNED_GROUPS)):
@@ -29,13 +39,19 @@ def chosen_options(name: str, recipe: DictConfig) -> list[dict[str, str]]:
     return [{f"override /{group}@_global_.{group}": choices[group]} for group in map(str, choices)]
 
 
-def applicable_values(config: DictConfig, family: str | None) -> dict[str, Any]:
+def applicable_values(
+    config: DictConfig,
+    computed: dict[str, Any],
+    family: str | None,
+    options_of: Callable[[str], list[str]],
+) -> dict[str, Any]:
     """From a config composed with the recipe under its own key, the values to apply.
 
     `family` is the built-in algorithm that a custom one subclasses.
     """
     name, choices = config.hydra.runtime.choices.recipe, config.hydra.runtime.choices
-    recipe = cast(dict[str, Any], OmegaConf.to_container(config.recipe))
+    recipe = cast(dict[str, Any], OmegaConf.to_container(OmegaConf.merge(computed, config.recipe)))
+    recipe.pop(COMPUTED_BY, None)
     recipe.pop("untuned", None)  # a mark for `rlrun list`
     recipe.pop("choose", None)
     settings = _conditional_settings(config)
@@ -53,6 +69,12 @@ def applicable_values(config: DictConfig, family: str | None) -> dict[str, Any]:
                 f"recipe={name} must put its {group} values under the option that they were "
                 f"tuned for, as in `{group}: {{{choices[group]}: {{...}}}}`."
             )
+        for option in by_option.keys() - {choices[group], *packaged_names(group)}:
+            if option not in options_of(group):
+                raise UsageError(
+                    f"recipe={name} has values for {group}={option}, which does not exist. "
+                    f"The choices are: {', '.join(options_of(group))}."
+                )
         recipe[group] = by_option.get(choices[group], {})
     return recipe
 

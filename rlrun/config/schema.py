@@ -17,6 +17,7 @@ from rlrun.config.section import (
     NonNegative,
     Real,
     Section,
+    Target,
     options,
     setting,
 )
@@ -27,9 +28,11 @@ GROUP_TAGS = {"algo": "name", "env": "kind", "policy": "name", "optim": "name", 
 
 # These keys change only the rounding, and these nothing in the weights at all.
 MACHINE_KEYS = ("device", "compile", "backend", "precision", "threads")
-NEUTRAL_KEYS = ("checkpoint", "env.workers", "env.timeout", "eval.video")
+NEUTRAL_KEYS = ("checkpoint", "loggers", "callbacks", "env.workers", "env.timeout", "eval.video")
 # These decide when a run ends, and a resume may change them.
-LENGTH_KEYS = ("steps", "stop_at_return")
+LENGTH_KEYS = ("steps", "stop_at_return", "stop_at_metric")
+
+BUILT_IN_METRICS = ("return", "success_rate", "episode_length", "terminated_rate")
 
 if TYPE_CHECKING:
     AnyAlgoConfig = AlgoConfig
@@ -43,14 +46,29 @@ def _check_device(name: str) -> str:
     return name
 
 
+def _check_metric(name: str) -> str:
+    if not (name in BUILT_IN_METRICS or re.fullmatch(r"(reward|info)/.+", name)):
+        raise ValueError(f"must be {', '.join(BUILT_IN_METRICS)}, reward/NAME or info/NAME")
+    return name
+
+
 class EvalConfig(Section):
     episodes: Annotated[Count, Field(le=1_000_000)] | Auto = setting(
-        "auto", "Episodes per evaluation. auto: 100 for torch tasks, else 20."
+        "auto", "Episodes per evaluation. auto: 100 for torch tasks, 5 with env.single, else 20."
     )
     every: CountOrZero | Auto = setting(
         "auto", "Environment steps between evaluations; 0: only at the end. auto: steps / 10."
     )
-    video: bool = setting(False, "Put a clip of the delivered policy in TensorBoard.")
+    metric: Annotated[str, AfterValidator(_check_metric)] = setting(
+        "return",
+        "What `best`, `stop_at_metric` and `tune` go by: return, success_rate, episode_length, "
+        "terminated_rate, reward/NAME or info/NAME.",
+    )
+    goal: Literal["max", "min"] = setting("max", "Which way that metric is better.")
+    sample: bool | Auto = setting(
+        "auto", "Score and deliver the policy that samples its actions. auto: if clearly better."
+    )
+    video: bool = setting(False, "Put a clip of the delivered policy in TensorBoard and loggers.")
 
 
 class CheckpointConfig(Section):
@@ -69,6 +87,7 @@ class Config(Section):
     steps: Count = setting(1_000_000, "Environment steps in all. The last iteration is completed.")
     seed: CountOrZero = setting(0, "Every random stream is derived from it.")
     stop_at_return: Real | None = setting(None, "Finish once `eval/return` reaches this.")
+    stop_at_metric: Real | None = setting(None, "Finish once `eval.metric` is this good.")
     device: Annotated[str, AfterValidator(_check_device)] = setting(
         "auto", "auto, cpu, cuda or cuda:N. auto takes a GPU if the job is big enough to gain."
     )
@@ -86,6 +105,16 @@ class Config(Section):
         "auto", "CPU threads for the networks. auto: what the batch can use, and 1 in a sweep."
     )
     init_from: str | None = setting(None, "A run or checkpoint whose policy this run starts from.")
+    init_critic: bool | Auto = setting("auto", "Also take its critic. auto: if that fits.")
+    init_noise: bool | Auto = setting(
+        "auto", "Also take its exploration noise. auto: unless `algo.initial_std` has changed."
+    )
+    loggers: tuple[Literal["wandb", "mlflow"], ...] = setting(
+        (), "Where else to send the config, the scalars and any clip: wandb, mlflow."
+    )
+    callbacks: tuple[str | Target, ...] = setting(
+        (), "Each module:Class or {target: module:Class, kwargs: {...}}."
+    )
     log_every: CountOrZero | Auto = setting(
         "auto", "Environment steps between logged iterations. auto: steps / 1000."
     )

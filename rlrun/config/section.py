@@ -18,6 +18,20 @@ def _refuse_bool(value: Any) -> Any:
     return value
 
 
+def _require_text_keys(value: Any) -> Any:
+    """A config is stored as JSON too, where any other key would turn into text."""
+    if isinstance(value, dict | list | tuple):
+        for key in value if isinstance(value, dict) else ():
+            if not isinstance(key, str):
+                raise ValueError(
+                    f"must have text for its keys, and not {key}. Quote it, or use a list"
+                )
+        for item in value.values() if isinstance(value, dict) else value:
+            _require_text_keys(item)
+    return value
+
+
+Arguments = Annotated[dict[str, Any], BeforeValidator(_require_text_keys)]
 Whole = Annotated[int, BeforeValidator(_refuse_bool)]
 Real = Annotated[float, BeforeValidator(_refuse_bool)]
 Count = Annotated[Whole, Field(ge=1)]
@@ -44,6 +58,17 @@ class Section(BaseModel):
 def setting(default: T, description: str, **bounds: Any) -> T:
     """A field, with its entry in the config reference. `bounds` are pydantic's: gt, ge, lt, le."""
     return Field(default=default, description=description, **bounds)
+
+
+class Target(Section):
+    """A user's class, such as a wrapper, with its arguments."""
+
+    target: str
+    kwargs: Arguments = setting({}, "Arguments for it.")
+
+    @classmethod
+    def of(cls, entry: "str | Target") -> "Target":
+        return cls(target=entry) if isinstance(entry, str) else entry
 
 
 def refuse_if_set(section: Section, key: str, needs: str) -> None:

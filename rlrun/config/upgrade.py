@@ -4,11 +4,17 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from rlrun.config.keys import flatten
-from rlrun.config.schema import Config
+from rlrun.config.schema import GROUP_TAGS, Config, group_options
 from rlrun.config.section import AUTO
 from rlrun.config.span import Span
 
 _EPISODE_CAP_OF_FORMAT_1 = 10_000
+_NEW_SWITCHES = {
+    "gym": ("env.action_mask", "env.seed_once", "env.single", "env.small_images"),
+    "task": ("env.action_mask",),
+    "mjlab": (),
+    "mujoco": (),
+}
 
 
 def is_of_format_1(values: Mapping[str, Any]) -> bool:
@@ -19,13 +25,21 @@ def upgraded_request(values: Mapping[str, Any]) -> dict[str, Any]:
     """What the command that asked for these values would ask for today."""
     if not is_of_format_1(values):
         return dict(values)
-    upgraded = {**values, "backend": AUTO, "precision": AUTO}
-    upgraded["policy"] = {"distribution": "gaussian", **values.get("policy", {})}
+    upgraded = _with_new_keys(values)
     if values.get("episode_cap") == _EPISODE_CAP_OF_FORMAT_1:
         upgraded["episode_cap"] = AUTO
-    if values.get("env", {}).get("kind") == "gym":
-        upgraded["env"] = {"train_wrappers": [], **values["env"]}
     return upgraded
+
+
+def _with_new_keys(values: Mapping[str, Any]) -> dict[str, Any]:
+    defaults = Config().model_dump(mode="json")
+    for group, tag in GROUP_TAGS.items():
+        option = group_options(group).get(values.get(group, {}).get(tag))
+        defaults[group] = option().model_dump(mode="json") if option else {}
+    return defaults | {
+        key: defaults.get(key, {}) | value if isinstance(value, dict) else value
+        for key, value in values.items()
+    }
 
 
 def unrecorded_choices(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,7 +47,8 @@ def unrecorded_choices(values: Mapping[str, Any]) -> dict[str, Any]:
     if not is_of_format_1(values):
         return {}
     backend = "native" if values["device"] == "cpu" else "graph"
-    return {"backend": backend if values["compile"] else AUTO, "precision": "float32"}
+    choices = {"backend": backend if values["compile"] else AUTO, "precision": "float32"}
+    return choices | dict.fromkeys(("eval.sample", *_NEW_SWITCHES[values["env"]["kind"]]), False)
 
 
 def true_durations(

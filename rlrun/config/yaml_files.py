@@ -18,6 +18,8 @@ from rlrun.errors import UsageError
 
 RUN_CONFIG, RUN_META = "config.yaml", "meta.json"
 
+NOT_NULL = "Write null, or 'None' in quotes for the text."
+
 _TAG = "tag:yaml.org,2002:"
 _TEXT = f"{_TAG}str"
 
@@ -43,6 +45,7 @@ class _Dumper(yaml.SafeDumper):
 for _kind, _spelling in _SPELLINGS.items():
     for _class in (_Loader, _Dumper):
         _class.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?i:{_spelling})\Z"), None)
+_Dumper.add_implicit_resolver(f"{_TAG}null", re.compile(r"None\Z"), None)
 
 
 def as_yaml(values: dict[str, Any]) -> bytes:
@@ -63,6 +66,7 @@ def read_yaml(file: Path) -> dict[str, Any]:
             elif isinstance(node, yaml.ScalarNode) and not node.style:
                 if node.value in known_strings and _yaml_tag(node) == _TEXT:
                     node.tag = _TEXT
+                    continue
                 _check_unquoted(keys, node)
         values: dict[str, Any] = SafeConstructor().construct_document(root)
     except UnicodeDecodeError:
@@ -108,6 +112,8 @@ def _check_unquoted(keys: tuple[str, ...], node: yaml.ScalarNode) -> None:
         raise UsageError(f"{where} has no value. Give it one, such as null, or remove it.")
     # The schema says what any other key needs, but only an env knows its arguments.
     if "kwargs" in keys and node.tag == _TEXT:
+        if node.value == "None":
+            raise UsageError(f"{where} is None. {NOT_NULL}")
         plainly = {"bool": "true or false", "int": "a plain number", "float": "a plain number"}
         if other := plainly.get(_yaml_tag(node).removeprefix(_TAG)):
             raise UsageError(

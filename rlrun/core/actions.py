@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlrun.core.spaces import Leaf, Space
+from rlrun.core.spaces import Space
 
 # A larger bound, such as 1e10 or float32's largest value, stands for "no limit".
 _LARGEST_MEANINGFUL_BOUND = 1e8
@@ -21,12 +21,16 @@ class ActionLayout:
 
     def __init__(self, space: Space) -> None:
         self.space = space
-        boxes = [leaf for leaf in space.leaves if _is_box(leaf)]
-        choices = [leaf for leaf in space.leaves if not _is_box(leaf)]
+        boxes = [leaf for leaf in space.leaves if not leaf.is_choice]
+        choices = [leaf for leaf in space.leaves if leaf.is_choice]
         self.columns = [leaf for leaf in boxes + choices for _ in range(leaf.size)]
         self.width = len(self.columns)
         self.box_width = sum(leaf.size for leaf in boxes)
-        self.counts = [count for leaf in choices for count in leaf.counts]
+        self.counts = space.counts
+        if space.mask:
+            options, counts = torch.arange(max(self.counts)), torch.tensor(self.counts)[:, None]
+            self._exists = options < counts
+            self._flag_columns = ((counts.cumsum(0) - counts + options) * self._exists).flatten()
         self._offsets = {leaf.path: torch.tensor(leaf.low).long() for leaf in choices}
         self._starts = [self.columns.index(leaf) if leaf.size else 0 for leaf in space.leaves]
 
@@ -51,8 +55,8 @@ class ActionLayout:
     def encode(self, parts: Sequence[Sequence[float]]) -> Tensor:
         """The [width] row for one action, given as the flat values of each leaf."""
         pairs = list(zip(self.space.leaves, parts, strict=True))
-        boxes = [value for leaf, part in pairs if _is_box(leaf) for value in part]
-        indices = [np.subtract(part, leaf.low) for leaf, part in pairs if not _is_box(leaf)]
+        boxes = [value for leaf, part in pairs if not leaf.is_choice for value in part]
+        indices = [np.subtract(part, leaf.low) for leaf, part in pairs if leaf.is_choice]
         action = torch.tensor(np.concatenate([boxes, *indices]), dtype=torch.float32)
         action[: self.box_width].clamp_(self.low, self.high)
         return action
@@ -69,9 +73,23 @@ class ActionLayout:
             parts.append(values.reshape(action.shape[0], *leaf.shape))
         return parts
 
+    def allowed(self, mask: Tensor) -> Tensor:
+        """The mask as [envs, choices, options], with shorter choices padded by false."""
+        if len(set(self.counts)) == 1:
+            return mask.reshape(-1, *self._exists.shape)
+        flags = mask.index_select(1, self._flag_columns)
+        return flags.reshape(-1, *self._exists.shape) & self._exists
 
-def _is_box(leaf: Leaf) -> bool:
-    return leaf.kind in ("real", "integer")
+    def has_no_choice(self, mask: Tensor) -> Tensor:
+        """For each env, whether some choice has no option that is allowed."""
+        return self.allowed(mask).float().amax(2).amin(1) == 0
+
+    def made_legal(self, action: Tensor, mask: Tensor) -> Tensor:
+        """The action, with the first allowed option in place of each that is masked."""
+        allowed, indices = self.allowed(mask).float(), action[:, self.box_width :]
+        is_allowed = allowed.gather(2, indices.long().unsqueeze(2)).squeeze(2) > 0
+        indices = torch.where(is_allowed, indices, allowed.argmax(2).float())
+        return torch.cat([action[:, : self.box_width], indices], dim=1)
 
 
 def _float32_within(low: np.ndarray, high: np.ndarray) -> np.ndarray:

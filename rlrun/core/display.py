@@ -11,6 +11,8 @@ class Status(NamedTuple):
     train_return: float | None
     eval_return: float | None
     eval_step: int  # at which `eval_return` was measured
+    eval_merit: float  # that evaluation's value of `eval.metric`, signed so that more is better
+    values: dict[str, float | None]  # what the env reports, by tag, the most telling first
 
 
 class Display:

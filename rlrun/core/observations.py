@@ -3,6 +3,7 @@
 `Observations` is a dict with a row per env. `vector` holds all but the images, as float32 with
 categories one-hot. `image0`, `image1` and so on hold the images as [envs, channels, height, width],
 in uint8 if they came that way. `critic`, if present, is a vector that only PPO's critic may see.
+`mask`, if present, has a flag for each discrete action that is allowed now.
 """
 
 import itertools
@@ -19,6 +20,7 @@ Observations = Tensors
 
 VECTOR = "vector"
 CRITIC = "critic"
+MASK = "mask"
 
 
 class ObservationLayout:
@@ -104,6 +106,18 @@ class ObservationLayout:
                 values.reshape(len(values), *leaf.shape).to(getattr(torch, leaf.wire_dtype))
             )
         return parts
+
+
+def blank_observations(
+    observations: Space, actions: Space, envs: int, critic_width: int = 0
+) -> Observations:
+    """Zeros, with a mask that allows everything if the actions have one."""
+    obs = ObservationLayout(observations).blank(envs)
+    if critic_width:
+        obs[CRITIC] = torch.zeros(envs, critic_width)
+    if actions.mask:
+        obs[MASK] = torch.ones(envs, actions.mask_width, dtype=torch.bool)
+    return obs
 
 
 def _one_hot_columns(leaf: Leaf) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,14 +15,20 @@ if TYPE_CHECKING:
 
 Kind = Literal["real", "integer", "binary", "categorical", "image"]
 
+MaskSource = Literal["observation", "method", "info"]
+Path = tuple[str | int, ...]
+
+ACTION_MASK = "action_mask"  # its key in an observation or an info
+
 _SMALLEST_IMAGE_SIDE = {"uint8": 8, "other": 16}
+_SMALLEST_GRID_SIDE = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Leaf:
     """One array in a space. `low` and `high` are inclusive: per element, or one for an image."""
 
-    path: tuple[str | int, ...]
+    path: Path
     kind: Kind
     shape: tuple[int, ...]
     dtype: str
@@ -42,7 +48,11 @@ class Leaf:
 
     @property
     def name(self) -> str:
-        return ".".join(map(str, self.path))
+        return _name(self.path)
+
+    @property
+    def is_choice(self) -> bool:
+        return self.kind in ("binary", "categorical")
 
     @property
     def counts(self) -> list[int]:
@@ -93,18 +103,43 @@ class Space:
 
     leaves: tuple[Leaf, ...]
     nesting: Any  # None for a leaf, a list for a Tuple, a dict for a Dict
+    mask: MaskSource | None = None  # where an env says which of these actions it allows
 
     @classmethod
-    def of(cls, space: "gymnasium.Space[Any]", role: Literal["observation", "action"]) -> "Space":
-        leaves: list[Leaf] = []
-        nesting = _walk(space, (), role, leaves)
-        if not any(leaf.size for leaf in leaves):
-            raise UsageError(f"The {role} space, {space}, holds no values.")
-        return cls(tuple(leaves), nesting)
+    def of(
+        cls,
+        space: "gymnasium.Space[Any]",
+        role: Literal["observation", "action"],
+        left_out: Collection[str] = (),
+        small_images: bool = False,
+    ) -> "Space":
+        """`left_out` names parts of Dicts. With `small_images`, any grid of bytes is an image."""
+        walk = _Walk(role, left_out, small_images)
+        nesting = walk.visit(space, ())
+        if not any(leaf.size for leaf in walk.leaves):
+            but = f" but {', '.join(left_out)}" if left_out else ""
+            raise UsageError(f"The {role} space, {space}, holds no values{but}.")
+        return cls(tuple(walk.leaves), nesting)
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Space":
-        return cls(tuple(Leaf(**leaf) for leaf in plain["leaves"]), plain["nesting"])
+        leaves = tuple(Leaf(**leaf) for leaf in plain["leaves"])
+        return cls(leaves, plain["nesting"], plain.get("mask"))
+
+    @property
+    def counts(self) -> list[int]:
+        """How many options each discrete choice has."""
+        return [count for leaf in self.leaves if leaf.is_choice for count in leaf.counts]
+
+    @property
+    def mask_width(self) -> int:
+        """A mask has a flag for each option of each choice, one choice after another."""
+        return sum(self.counts) if self.mask else 0
+
+    def leaves_of_mask(self, actions: "Space") -> list[Leaf]:
+        """The parts of this observation space that are the mask of those actions."""
+        is_here = actions.mask == "observation"
+        return [leaf for leaf in self.leaves if is_here and leaf.path[:1] == (ACTION_MASK,)]
 
     def plain(self) -> dict[str, Any]:
         return asdict(self)
@@ -173,53 +208,74 @@ def _nest(nesting: Any, parts: Iterator[Any]) -> Any:
     return tuple(_nest(child, parts) for child in nesting)
 
 
-def _walk(space: Any, path: tuple[str | int, ...], role: str, leaves: list[Leaf]) -> Any:
-    from gymnasium import spaces  # a loaded policy does without this import
+class _Walk:
+    def __init__(self, role: str, left_out: Collection[str], small_images: bool) -> None:
+        self._role, self._left_out, self._small_images = role, left_out, small_images
+        self.leaves: list[Leaf] = []
 
-    if isinstance(space, spaces.Dict):
-        if not all(type(key) in (str, int) for key in space):
-            raise UsageError(f"The keys of the {role} space must be strings or integers: {space}")
-        return {key: _walk(child, (*path, key), role, leaves) for key, child in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return [_walk(child, (*path, index), role, leaves) for index, child in enumerate(space)]
-    kind: Kind
-    low: Any
-    if isinstance(space, spaces.Box):
-        kind, low, high = _describe_box(space, role)
-    elif isinstance(space, spaces.Discrete):
-        kind, low, high = "categorical", space.start, int(space.start) + int(space.n) - 1
-    elif isinstance(space, spaces.MultiDiscrete):
-        kind, low, high = "categorical", space.start, space.start.astype(int) + space.nvec - 1
-    elif isinstance(space, spaces.MultiBinary):
-        kind, low, high = "binary", np.zeros(space.shape), np.ones(space.shape)
-    else:
-        place = f" at '{'.'.join(map(str, path))}'" if path else ""
-        raise UsageError(
-            f"The {role} space has a {type(space).__name__}{place}, which rlrun cannot use. It "
-            "takes Box, Discrete, MultiDiscrete, MultiBinary, and Dicts and Tuples of them. "
-            "Convert it with a wrapper in env.wrappers."
+    def visit(self, space: Any, path: Path) -> Any:
+        """Collect the leaves, and return their nesting."""
+        from gymnasium import spaces  # a loaded policy does without this import
+
+        if isinstance(space, spaces.Dict):
+            if not all(type(key) in (str, int) for key in space):
+                raise UsageError(
+                    f"The keys of the {self._role} space must be strings or integers: {space}"
+                )
+            kept = [key for key in space if _name((*path, key)) not in self._left_out]
+            return {key: self.visit(space[key], (*path, key)) for key in kept}
+        if isinstance(space, spaces.Tuple):
+            return [self.visit(child, (*path, index)) for index, child in enumerate(space)]
+
+        kind: Kind
+        low: Any
+        if isinstance(space, spaces.Box):
+            kind, low, high = self._describe_box(space)
+        elif isinstance(space, spaces.Discrete):
+            kind, low, high = "categorical", space.start, int(space.start) + int(space.n) - 1
+        elif isinstance(space, spaces.MultiDiscrete):
+            kind, low, high = "categorical", space.start, space.start.astype(int) + space.nvec - 1
+        elif isinstance(space, spaces.MultiBinary):
+            kind, low, high = "binary", np.zeros(space.shape), np.ones(space.shape)
+        else:
+            raise self._refusal(space, path)
+
+        low, high = (tuple(np.asarray(side, dtype=float).ravel().tolist()) for side in (low, high))
+        shape = tuple(map(int, space.shape or ()))
+        is_scalar = isinstance(space, spaces.Discrete)
+        self.leaves.append(Leaf(path, kind, shape, str(space.dtype), low, high, is_scalar))
+        return None
+
+    def _refusal(self, space: Any, path: Path) -> UsageError:
+        fix = "Convert it with a wrapper in env.wrappers."
+        if self._role == "observation" and path and isinstance(path[-1], str):
+            names = ",".join([*self._left_out, _name(path)])
+            fix = f"Leave it out with 'env.ignored_obs=[{names}]', or convert it with a wrapper."
+        place = f" at '{_name(path)}'" if path else ""
+        return UsageError(
+            f"The {self._role} space has a {type(space).__name__}{place}, which rlrun cannot use. "
+            "It takes Box, Discrete, MultiDiscrete, MultiBinary, and Dicts and Tuples of them. "
+            f"{fix}"
         )
-    low, high = (tuple(np.asarray(bound, dtype=float).ravel().tolist()) for bound in (low, high))
-    shape = tuple(map(int, space.shape or ()))
-    is_scalar = isinstance(space, spaces.Discrete)
-    leaves.append(Leaf(path, kind, shape, str(space.dtype), low, high, is_scalar))
-    return None
+
+    def _describe_box(self, box: Any) -> tuple[Kind, Any, Any]:
+        if self._role == "observation" and self._is_image(box):
+            return "image", box.low.min(), box.high.max()
+        if box.dtype.kind == "b":
+            return "binary", box.low, box.high
+        kind: Kind = "real" if box.dtype.kind == "f" else "integer"
+        return kind, box.low, box.high
+
+    def _is_image(self, box: Any) -> bool:
+        """Bytes with two long sides are pixels. Other types must also have channels and bounds."""
+        is_bytes = box.dtype == np.uint8
+        if not (2 if is_bytes else 3) <= len(box.shape) <= 4 or 0 in box.shape:
+            return False
+        smallest = _SMALLEST_IMAGE_SIDE["uint8" if is_bytes else "other"]
+        smallest = _SMALLEST_GRID_SIDE if self._small_images else smallest
+        has_range = box.is_bounded() and 0 < float(box.high.max()) - float(box.low.min()) <= 2**16
+        return has_range and all(box.shape[axis] >= smallest for axis in image_axes(box.shape))
 
 
-def _describe_box(box: Any, role: str) -> tuple[Kind, Any, Any]:
-    if role == "observation" and _is_image(box):
-        return "image", box.low.min(), box.high.max()
-    if box.dtype.kind == "b":
-        return "binary", box.low, box.high
-    kind: Kind = "real" if box.dtype.kind == "f" else "integer"
-    return kind, box.low, box.high
-
-
-def _is_image(box: Any) -> bool:
-    """Bytes with two long sides are pixels. Other types must also have channels and bounds."""
-    is_bytes = box.dtype == np.uint8
-    if not (2 if is_bytes else 3) <= len(box.shape) <= 4 or 0 in box.shape:
-        return False
-    smallest = _SMALLEST_IMAGE_SIDE["uint8" if is_bytes else "other"]
-    has_range = box.is_bounded() and 0 < float(box.high.max()) - float(box.low.min()) <= 2**16
-    return has_range and all(box.shape[axis] >= smallest for axis in image_axes(box.shape))
+def _name(path: Path) -> str:
+    return ".".join(map(str, path))

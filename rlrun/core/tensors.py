@@ -14,6 +14,10 @@ def as_tensors(settings: object, *names: str) -> Tensors:
     return {name: torch.tensor(value) for name, value in values.items() if value is not None}
 
 
+def cpu_copies(tensors: Mapping[str, Tensor]) -> Tensors:
+    return {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}
+
+
 def per_row(values: Tensor, like: Tensor) -> Tensor:
     """View [envs] `values` so that they broadcast over the rows of `like`."""
     return values.view(-1, *[1] * (like.dim() - 1))

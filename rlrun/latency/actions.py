@@ -9,7 +9,7 @@ from rlrun.config.keys import spell
 from rlrun.config.latency import ActionLinkConfig
 from rlrun.core.actions import ActionLayout
 from rlrun.core.noise import Noise
-from rlrun.core.observations import Observations
+from rlrun.core.observations import MASK, Observations
 from rlrun.core.spaces import Space
 from rlrun.core.tensors import Buffers, Tensors
 from rlrun.errors import UsageError
@@ -45,7 +45,10 @@ def initial_action(space: Space, given: float | Sequence[float] | None) -> list[
 
 
 class ActuatedEnv(Wrapper):
-    """Passes each action on when it arrives. Env i follows `variants[i % len(variants)]`."""
+    """Passes each action on when it arrives. Env i follows `variants[i % len(variants)]`.
+
+    One that is masked by the time it arrives gives way to the first that is allowed.
+    """
 
     def __init__(self, inner: Env, variants: Sequence[ActionLinkConfig]) -> None:
         super().__init__(inner)
@@ -54,18 +57,27 @@ class ActuatedEnv(Wrapper):
         smooth = torch.tensor([leaf.kind == "real" for leaf in action_layout.columns])
         self._link = Link(KEY, variants, self.spec.dt, size, smooth)
         self.state = Buffers(self._started(Noise(size, 1, self.batch.device)))
+        self._action_layout = action_layout
+        masks = {MASK: self.spec.blank(size)[MASK]} if self.spec.actions.mask else {}
+        self.latest = Buffers(masks)
 
     def reset(self, noise: Noise) -> Observations:
         self.state.assign(self._started(noise))
-        return self.inner.reset(noise)
+        obs = self.inner.reset(noise)
+        self.latest.assign(obs)
+        return obs
 
     def send(self, action: Tensor, noise: Noise) -> None:
         state = self._link.advanced(self.state.tensors, action, noise)
-        self.inner.send(self._link.output(state), noise)
+        action = self._link.output(state)
+        if self.spec.actions.mask:
+            action = self._action_layout.made_legal(action, self.latest.tensors[MASK])
+        self.inner.send(action, noise)
         self.state.assign(state)
 
     def receive(self, noise: Noise) -> Transition:
         step = self.inner.receive(noise)
+        self.latest.assign(step.obs)
         if self.batch.autoreset:
             self.state.assign(
                 self._link.restarted(self.state.tensors, self._started(noise), step.done)

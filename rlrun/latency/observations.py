@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from rlrun.config.latency import LatencyConfig
 from rlrun.core.noise import Noise
-from rlrun.core.observations import CRITIC, VECTOR, ObservationLayout, Observations
+from rlrun.core.observations import CRITIC, MASK, VECTOR, ObservationLayout, Observations
 from rlrun.core.tensors import Buffers, Tensors, join_columns, select_rows
 from rlrun.latency.link import Link, is_perfect
 from rlrun.latency.sensors import Sensor, sensors_of
@@ -24,6 +24,8 @@ def affects_observations(config: LatencyConfig, spec: Spec) -> bool:
 
 class SensedEnv(Wrapper):
     """Gives the policy what its sensors report, and the critic the true vector.
+
+    An action mask is a rule and no measurement, so it is never late or noisy.
 
     Env i follows `variants[i % len(variants)]`. `extra_noise` ([variants, columns]) adds to the
     configured noise.
@@ -58,6 +60,10 @@ class SensedEnv(Wrapper):
             self._links.append(
                 Link(same[0].key, [s.link for s in same], self.spec.dt, size, smooth)
             )
+        of_mask = obs_layout.space.leaves_of_mask(self.spec.actions)
+        is_mask = [leaf in of_mask for leaf in obs_layout.columns]
+        self._is_mask_column = torch.tensor(is_mask) if of_mask else None
+
         blank = obs_layout.blank(size)
         self._states = [
             Buffers(state) for state in self._started(blank, Noise(size, 1, self.batch.device))
@@ -116,6 +122,10 @@ class SensedEnv(Wrapper):
             obs[VECTOR] = (
                 joined.index_select(1, self._original_order) if self._is_divided else joined
             )
+        if self._is_mask_column is not None:
+            obs[VECTOR] = torch.where(self._is_mask_column, true[VECTOR], obs[VECTOR])
+        if MASK in true:
+            obs[MASK] = true[MASK]
         if self.spec.critic_width:
             obs[CRITIC] = true[CRITIC] if CRITIC in true else true[VECTOR]
         return obs

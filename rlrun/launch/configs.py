@@ -67,6 +67,6 @@ class Configs:
         key, value = override.key_or_group, override.value()
         reshapes = override.is_delete() or isinstance(value, dict)
         chooses = self._command.composer.repository.group_exists(key) or key.endswith(
-            (".name", ".target")
+            (".name", ".target", "env.id")
         )
         return _Setting(key, value, not (reshapes or chooses or value is None), reshapes)

@@ -1,10 +1,12 @@
 """Finds the jobs below a folder: its runs, and those that a sweep has yet to start."""
 
+import dataclasses
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from rlrun.config.parse import changed, parse_config
+from rlrun.config.schema import LENGTH_KEYS
 from rlrun.errors import UsageError
 from rlrun.launch.jobs import JOURNAL, MANIFEST, TRIALS, Job, Manifest
 from rlrun.runs.folder import META, Run
@@ -57,14 +59,14 @@ def jobs_to_resume(
         for path in sorted(tree.files(MANIFEST), key=lambda path: path.stat().st_mtime)
         for name, length in Manifest.read(path.parent).extensions.items()
     }
-    jobs = []
-    for real, job in _jobs_by_real_path(folder, tree, note).items():
-        job_changes = extensions.get(real, {}) | changes
-        before = job.config or job.run.config
-        after = changed(before, job_changes)
-        if after.steps <= before.steps:
-            job_changes.pop("steps", None)
-        if after.stop_at_return == before.stop_at_return:
-            job_changes.pop("stop_at_return", None)
-        jobs.append(Job(job.folder, job.config, job_changes))
-    return jobs
+    jobs = _jobs_by_real_path(folder, tree, note).items()
+    return [with_changes(job, extensions.get(real, {}) | changes) for real, job in jobs]
+
+
+def with_changes(job: Job, changes: dict[str, Any]) -> Job:
+    """Leaves out a new length that would not make the job any longer."""
+    before = job.run.config if job.run.exists() or not job.config else job.config
+    after = changed(before, changes)
+    idle = {key for key in LENGTH_KEYS if getattr(after, key) == getattr(before, key)}
+    idle |= {"steps"} if after.steps < before.steps else set()
+    return dataclasses.replace(job, changes={key: changes[key] for key in changes.keys() - idle})

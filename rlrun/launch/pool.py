@@ -138,7 +138,10 @@ class Pool:
 
 
 def _cores_of(job: Job) -> int:
-    return share_of_machine(job.config or job.run.config).cores
+    """A job with a single live env runs alone, since another could not open it."""
+    config = job.config or job.run.config
+    is_alone = getattr(config.env, "single", False) is True
+    return usable_cores() if is_alone else share_of_machine(config).cores
 
 
 def _outcome_of_exit(status: int) -> Outcome:

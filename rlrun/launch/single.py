@@ -1,6 +1,9 @@
 """Runs the one job that a command describes."""
 
+import functools
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -31,42 +34,41 @@ def single_config(command: CommandLine) -> Config:
     return parse_config(task_values(composed))
 
 
-def run_single(command: CommandLine, display: Display) -> Run:
+def run_single(command: CommandLine, display: Display, callbacks: Sequence[Any] = ()) -> Run:
+    train = functools.partial(_train, display=display, callbacks=callbacks)
     if command.flags.experimental_rerun:
-        return _rerun(command, display)
+        return train(*_rerun(command))
     composed = command.composed
     config = single_config(command)
     with refusing_bad_input():
         folder = Path(str(composed.hydra.run.dir)).expanduser()
     if not command.uses_job_hooks:
-        return _train(config, folder, display)
-    absolute, callbacks = folder.absolute(), Callbacks(composed)
+        return train(config, folder)
+    absolute, hooks = folder.absolute(), Callbacks(composed)
     composed.hydra.mode = RunMode.RUN
-    callbacks.on_run_start(config=composed, config_name=command.config_name)
-    context = HydraContext(config_loader=command.composer, callbacks=callbacks)
-    result = run_job(
-        lambda _: _train(config, absolute, display), composed, "hydra.run.dir", None, context
-    )
-    callbacks.on_run_end(config=composed, config_name=command.config_name, job_return=result)
+    hooks.on_run_start(config=composed, config_name=command.config_name)
+    context = HydraContext(config_loader=command.composer, callbacks=hooks)
+    result = run_job(lambda _: train(config, absolute), composed, "hydra.run.dir", None, context)
+    hooks.on_run_end(config=composed, config_name=command.config_name, job_return=result)
     run: Run = result.return_value
     return run
 
 
-def _rerun(command: CommandLine, display: Display) -> Run:
+def _rerun(command: CommandLine) -> tuple[Config, Path]:
     """Hydra's --experimental-rerun, from the file that its PickleJobInfoCallback saved."""
     try:
         saved = read_rerun_config(command.flags.experimental_rerun, command.overrides)
     except ValueError as error:
         raise UsageError(str(error)) from None
     folder = Path(HydraConfig.get().runtime.output_dir)
-    return _train(parse_config(task_values(saved)), folder, display)
+    return parse_config(task_values(saved)), folder
 
 
-def _train(config: Config, folder: Path, display: Display) -> Run:
+def _train(config: Config, folder: Path, display: Display, callbacks: Sequence[Any]) -> Run:
     # Imported late, so that a wrong config is refused without the wait for torch.
     from rlrun.training.resources import Resources
     from rlrun.training.trainer import train
 
     resources = Resources.of_process()
     with resources.ranks.connected():
-        return train(config, folder, resources, display)
+        return train(config, folder, resources, display, callbacks=callbacks)

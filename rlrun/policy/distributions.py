@@ -11,7 +11,7 @@ from rlrun.core.noise import Random
 from rlrun.core.tensors import Tensors
 from rlrun.policy.weights import Weight
 
-_IMPOSSIBLE = -1e9  # a finite logit, so that 0 * log(0) stays 0
+IMPOSSIBLE = -1e9  # a finite logit, so that 0 * log(0) stays 0
 _LOG_SQRT_TAU = math.log(math.tau) / 2
 
 
@@ -80,7 +80,7 @@ class Categorical(Distribution):
         self._padding = None
         if len(set(counts)) > 1:
             exists = self._indices < torch.tensor(counts).unsqueeze(1)
-            self._padding = torch.where(exists, 0.0, _IMPOSSIBLE)
+            self._padding = torch.where(exists, 0.0, IMPOSSIBLE)
 
     def mode(self, outputs: Tensor) -> Tensor:
         return self.logits(outputs).argmax(2).float()

@@ -5,7 +5,6 @@ kind. A choice has a column for every value: first the continuous ones, unclippe
 """
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 
 import torch
@@ -14,7 +13,7 @@ from torch import Tensor
 from rlrun.core.actions import ActionLayout
 from rlrun.core.noise import Random
 from rlrun.core.tensors import Tensors, join_columns
-from rlrun.policy.distributions import Categorical, Distribution, Gaussian
+from rlrun.policy.distributions import IMPOSSIBLE, Categorical, Distribution, Gaussian
 from rlrun.policy.weights import Weight
 
 
@@ -35,6 +34,14 @@ class ActionHead(Distribution):
 
     def weights(self, initial_std: float) -> dict[str, Weight]:
         return self.continuous.weights(initial_std) if self.continuous else {}
+
+    def masked(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        """The network's outputs, with no chance left for the actions that the mask rules out."""
+        if mask is None:
+            return outputs
+        *continuous, logits = _split(outputs, [part.outputs for part in self._parts])
+        allowed = self.action_layout.allowed(mask).flatten(1)
+        return join_columns([*continuous, torch.where(allowed, logits, IMPOSSIBLE)])
 
     def mode(self, outputs: Tensor) -> Tensor:
         return join_columns([part.mode(own) for part, own in self._shares(outputs)])
@@ -72,20 +79,6 @@ class ActionHead(Distribution):
         if self.discrete:
             parts[-1] = self.discrete.one_hot(parts[-1])
         return join_columns(parts)
-
-    def closest_call(self, outputs: Tensor) -> Tensor:
-        """For each row, the smallest relative change that would alter an integer action."""
-        margins = [outputs.new_full((len(outputs), 1), math.inf)]
-        if self.discrete and max(self.action_layout.counts) > 1:
-            logits = self.discrete.logits(self._shares(outputs)[-1][1])
-            best, second = logits.topk(2).values.unbind(2)
-            margins.append((best - second) / best.abs().clamp(min=1))
-        values = self.action(self.mode(outputs))
-        for column, leaf in enumerate(self.action_layout.columns):
-            if leaf.kind == "integer":
-                value = values[:, column, None]
-                margins.append((value % 1 - 0.5).abs() / value.abs().clamp(min=1))
-        return join_columns(margins).amin(1)
 
     def _shares(self, outputs: Tensor) -> list[tuple[Distribution, Tensor]]:
         shares = _split(outputs, [part.outputs for part in self._parts])

@@ -11,9 +11,16 @@ from rlrun.config.policy import CnnConfig, CustomPolicyConfig, LinearPolicyConfi
 from rlrun.config.section import settled
 from rlrun.core.actions import ActionLayout
 from rlrun.core.imports import import_object
-from rlrun.core.observations import VECTOR, ObservationLayout, Observations
+from rlrun.core.noise import Random
+from rlrun.core.observations import (
+    MASK,
+    VECTOR,
+    ObservationLayout,
+    Observations,
+    blank_observations,
+)
 from rlrun.core.spaces import Space
-from rlrun.core.tensors import Tensors, join_columns, select_rows
+from rlrun.core.tensors import Tensors, cpu_copies, join_columns, select_rows
 from rlrun.errors import UsageError
 from rlrun.policy.custom import ModuleNetwork, checked_distribution
 from rlrun.policy.distributions import Gaussian
@@ -48,6 +55,10 @@ class Policy(FlatModule):
         self.obs_layout = ObservationLayout(observations)
         self.head = _make_head(config.distribution, ActionLayout(actions), find_class)
         _check_suits(config, self.obs_layout)
+        self.is_masked = actions.mask is not None
+        # The distribution's own weights, if it was trained by sampling, and whether it still does.
+        self.exploration: Tensors | None = None
+        self.samples = False
         self._obs_history = settled(config.obs_history)
         self._action_history = settled(config.action_history)
         self._keys = [VECTOR] * bool(self.obs_layout.width) + list(self.obs_layout.images)
@@ -112,15 +123,42 @@ class Policy(FlatModule):
         centres = mode != "scale" or not may_keep_zero
         return Normalizer(scaled, centres, magnifies=mode != "shrink") if mode and scaled else None
 
+    def blank(self, envs: int, critic_width: int = 0) -> Observations:
+        spaces = (self.obs_layout.space, self.head.action_layout.space)
+        return blank_observations(*spaces, envs, critic_width)
+
     def forward(
-        self, obs: Observations, memory: Memory, weights: Tensors | None = None
+        self,
+        obs: Observations,
+        memory: Memory,
+        weights: Tensors | None = None,
+        random: Random | None = None,
     ) -> tuple[Tensor, Memory]:
-        """The deterministic action for each env, and the memory for the next step."""
-        weights = weights or self.views
-        features = self.features(weights, self.inputs(obs, memory))
-        outputs, hidden = self.actor(weights, features, memory.get(HIDDEN))
-        choice = self.head.mode(outputs)
+        """The action for each env, and the memory for the next step. With `random`, it samples."""
+        outputs, hidden = self.outputs(weights or self.views, self.inputs(obs, memory), memory)
+        choice = self.choice(outputs, random)
         return self.head.action(choice), self.remember(memory, obs, choice, hidden)
+
+    def outputs(
+        self, weights: Tensors, inputs: Mapping[str, Tensor], memory: Memory
+    ) -> tuple[Tensor, Tensor | None]:
+        """What the distribution is given, and the next recurrent state."""
+        outputs, hidden = self.actor(weights, self.features(weights, inputs), memory.get(HIDDEN))
+        return self.head.masked(outputs, inputs.get(MASK)), hidden
+
+    def choice(self, outputs: Tensor, random: Random | None) -> Tensor:
+        if random is None:
+            return self.head.mode(outputs)
+        assert self.exploration is not None
+        return self.head.sample(outputs, self.exploration, random)
+
+    def deliver_sampling(self, samples: bool) -> None:
+        if samples and self.exploration is None:
+            raise UsageError(
+                "This policy cannot sample: it was trained without drawing its actions, or stored "
+                "without its exploration noise. Leave eval.sample out."
+            )
+        self.samples = samples
 
     def initialize(self, generator: torch.Generator, output_gain: float) -> None:
         """Random weights. With a small `output_gain`, it acts from the middle of its range."""
@@ -158,7 +196,7 @@ class Policy(FlatModule):
 
     def inputs(self, obs: Observations, memory: Memory) -> Observations:
         """The observation joined with the history and normalized: all that needs no weights."""
-        inputs = {}
+        inputs = {MASK: obs[MASK]} if self.is_masked else {}
         for key in self._keys:
             value = _with_newest(memory[key], obs[key]) if self._obs_history else obs[key]
             if key == VECTOR and self.normalizer:
@@ -192,8 +230,10 @@ class Policy(FlatModule):
             "config": self.config.model_dump(mode="json"),
             "observations": self.obs_layout.space.plain(),
             "actions": self.head.action_layout.space.plain(),
-            "weights": {name: view.to("cpu", copy=True) for name, view in self.views.items()},
-            "normalizer": {name: value.to("cpu", copy=True) for name, value in statistics.items()},
+            "weights": cpu_copies(self.views),
+            "normalizer": cpu_copies(statistics),
+            "exploration": None if self.exploration is None else cpu_copies(self.exploration),
+            "samples": self.samples,
         }
 
     @classmethod
@@ -203,10 +243,23 @@ class Policy(FlatModule):
             Space.from_plain(stored[key]) for key in ("observations", "actions")
         )
         policy = cls(config, observations, actions, find_class)
+        if (exploration := stored.get("exploration")) is not None:
+            policy.exploration = {name: torch.zeros(x.shape) for name, x in exploration.items()}
         policy.load_stored(stored)
         return policy
 
     def load_stored(self, stored: dict[str, Any]) -> None:
+        self.load_network(stored)
+        self.load_exploration(stored)
+        self.samples = stored.get("samples", False)
+
+    def load_exploration(self, stored: dict[str, Any]) -> None:
+        for name, value in (stored.get("exploration") or {}).items():
+            assert self.exploration
+            self.exploration[name].copy_(value)
+
+    def load_network(self, stored: dict[str, Any]) -> None:
+        """The weights and the normalizer."""
         shapes = {name: (*value.shape,) for name, value in stored["weights"].items()}
         needed = {name: weight.shape for name, weight in self.layout.weights.items()}
         for name in needed | shapes:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.core.noise import Noise
-from rlrun.core.observations import CRITIC, Observations
+from rlrun.core.observations import Observations
 from rlrun.core.tensors import Buffers, borrow, shortcut_lookups
 from rlrun.engine import Step
 from rlrun.policy import Memory, Policy
@@ -37,10 +37,8 @@ class Collector(nn.Module, ABC):
         self.env, self._noise, self._fresh_memory = env, noise, fresh_memory
         size, is_saved = env.batch.size, env.batch.autoreset
         with torch.device(env.batch.device):
-            self.watchdog = Watchdog(env, activity)
-            obs = policy.obs_layout.blank(size)
-            if env.spec.critic_width and is_saved:
-                obs[CRITIC] = torch.zeros(size, env.spec.critic_width)
+            self.watchdog = Watchdog(env, activity, policy.is_masked)
+            obs = policy.blank(size, env.spec.critic_width if is_saved else 0)
             self.obs = Buffers(obs, is_saved)
             self.memory = Buffers(fresh_memory(obs), is_saved)
             self.returns = nn.Buffer(torch.zeros(size, dtype=torch.float64), persistent=is_saved)

@@ -45,6 +45,10 @@ def build_env(
     The variants may differ in their lags, noise and randomization.
     """
     spec = simulator.spec
+    if spec.is_single and batch.size > 1:
+        raise UsageError(
+            f"This env has a single instance, and cannot run as {batch.size}. Set algo.num_envs=1."
+        )
     batch = dataclasses.replace(batch, factors=_factors(variants, batch.size))
     latencies = [variant.latency for variant in variants]
     with torch.device(batch.device):

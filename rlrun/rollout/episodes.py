@@ -1,11 +1,11 @@
-"""Plays one whole episode in every env of a batch, with deterministic actions."""
+"""Plays one whole episode in every env of a batch."""
 
 from collections import deque
 
 import torch
 from torch import Tensor
 
-from rlrun.core.noise import Noise
+from rlrun.core.noise import Noise, Random
 from rlrun.core.observations import VECTOR, Observations
 from rlrun.core.seeds import Stream
 from rlrun.core.tensors import Tensors
@@ -38,6 +38,7 @@ class Episodes(Collector):
         )
         self._blocks_ahead, self._tally = blocks_ahead, tally
         self._weights: Tensors | None = None  # in place of the policy's own
+        self._samples = False
         self._first_noise = Noise(size, 1, device, repeat)
         self.is_running = torch.ones(size, dtype=torch.bool, device=device)
         self._starter = Step(self._start, is_local=True)
@@ -75,7 +76,27 @@ class Episodes(Collector):
     def _act(self, obs: Observations, memory: Memory) -> tuple[Tensor, Memory]:
         if self._tally:
             self._tally.add(obs[VECTOR], self.is_running)
-        return self.policy.forward(obs, memory, self._weights)
+        random = Random(self._noise, "action") if self._samples else None
+        return self.policy.forward(obs, memory, self._weights, random)
 
     def _after_step(self, transition: Transition) -> None:
         self.is_running.logical_and_(~transition.done)
+
+
+class ScoredEpisodes(Episodes):
+    """Also notes which episodes terminated. The policy may sample its actions."""
+
+    def __init__(
+        self, env: Env, policy: Policy, tally: Tally | None, repeat: int, samples: bool
+    ) -> None:
+        super().__init__(env, policy, "an evaluation", tally, repeat)
+        self._samples = samples
+        self.is_terminated = torch.zeros_like(self.is_running)
+
+    def _start(self) -> None:
+        super()._start()
+        self.is_terminated.zero_()
+
+    def _after_step(self, transition: Transition) -> None:
+        self.is_terminated.logical_or_(self.is_running & transition.terminated)
+        super()._after_step(transition)

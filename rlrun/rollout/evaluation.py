@@ -1,9 +1,10 @@
-"""Scores a policy over whole episodes, deterministically and with frozen statistics."""
+"""Scores a policy over whole episodes, with frozen statistics."""
 
 import contextlib
+import functools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ from torch import Tensor
 from rlrun.config.schema import Conditions, Config
 from rlrun.config.section import Auto, settled
 from rlrun.core.ranks import Ranks
+from rlrun.core.reports import admit_tags
 from rlrun.core.seeds import Stream
+from rlrun.core.tensors import Tensors
 from rlrun.engine import (
     CompileError,
     FastSteps,
@@ -29,7 +32,8 @@ from rlrun.errors import UsageError
 from rlrun.policy import Policy
 from rlrun.policy.normalizer import Normalizer, Tally
 from rlrun.rollout.conditions import build_env, episode_limit
-from rlrun.rollout.episodes import Episodes
+from rlrun.rollout.episodes import ScoredEpisodes
+from rlrun.rollout.score import Score
 from rlrun.sim.contract import Batch, Env, Spec
 from rlrun.sim.simulator import Simulator
 
@@ -54,35 +58,9 @@ class EvaluationSettings(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
-class Score:
-    returns: np.ndarray
-    lengths: np.ndarray
-    is_capped: np.ndarray  # cut at `episode_cap`, and not ended by the env
-
-    @property
-    def mean(self) -> float:
-        return float(self.returns.mean())
-
-    @property
-    def cut_note(self) -> str | None:
-        if not self.is_capped.any():
-            return None
-        return (
-            f"{self.is_capped.sum()} of the {len(self.returns)} episodes did not end by "
-            f"themselves, and were cut at episode_cap={self.lengths.max()}."
-        )
-
-    def plain(self) -> dict[str, float]:
-        return {
-            "episodes": len(self.returns),
-            "return_mean": self.mean,
-            "return_std": float(self.returns.std()),
-            "return_min": float(self.returns.min()),
-            "return_max": float(self.returns.max()),
-            "length_mean": float(self.lengths.mean()),
-            "capped_episodes": int(self.is_capped.sum()),
-        }
+class _Wave(NamedTuple):
+    outcomes: list[Tensor]
+    reports: Tensors
 
 
 class Evaluator:
@@ -112,48 +90,72 @@ class Evaluator:
         )
         self._env = build_env(simulator, batch, variants, extra_noise)
         self._limit = episode_limit(settings.episode_cap, simulator.spec)
-        env = film(self._env) if film else self._env
+        self._policy, self._played_env = policy, film(self._env) if film else self._env
         with torch.device(batch.device):
             self._tally = Tally(statistics, size) if statistics else None
-        self._player = Episodes(
-            env, policy, "an evaluation", tally=self._tally, repeat=len(variants)
-        )
-        self._fast = FastSteps()
-        if settings.is_captured and is_asynchronous(device) and not film:
-            # A plain graph launches eager code's kernels, so the score is the same without it.
-            with configure_cuda(device), contextlib.suppress(NotRecordable, CompileError):
-                steps = self._player.steps
-                self._fast = compile_steps(steps, 1, 1, lambda _: None, backend="graph")
+        self._is_captured = settings.is_captured and is_asynchronous(device) and not film
+        self._players: dict[bool, tuple[ScoredEpisodes, FastSteps]] = {}
+        self._player(policy.samples)
 
-    def scores(self, seeds: Seeds, episode_cap: int | None = None) -> list[Score]:
-        """A score for each variant. `episode_cap` replaces the config's."""
+    def scores(
+        self, seeds: Seeds, episode_cap: int | None = None, samples: bool | None = None
+    ) -> list[Score]:
+        """A score for each variant. The arguments replace the config's and the policy's own."""
         limit = self._env.spec.max_steps or episode_cap or self._limit
+        samples = self._policy.samples if samples is None else samples
         self._env.renew()
         with configure_cpu(self._threads), configure_cuda(self._env.batch.device):
-            waves = [self._play((self._seed, seeds, wave), limit) for wave in range(self._waves)]
+            waves = [
+                self._play((self._seed, seeds, wave), limit, samples) for wave in range(self._waves)
+            ]
         if self._tally:
             self._tally.commit(Ranks())
-        returns, lengths, is_capped = (
-            torch.cat(parts).view(-1, self._variants)[: self._episodes].T.numpy()
-            for parts in zip(*waves, strict=True)
+
+        def by_variant(parts: Iterable[Tensor]) -> np.ndarray:
+            return torch.cat(list(parts)).view(-1, self._variants)[: self._episodes].T.numpy()
+
+        returns, lengths, is_capped, is_terminated = map(
+            by_variant, zip(*(wave.outcomes for wave in waves), strict=True)
         )
-        return list(map(Score, returns, lengths, is_capped))
+        tags: list[str] = []
+        admit_tags(tags, (tag for wave in waves for tag in wave.reports))
+        absent = torch.full((self._env.batch.size,), torch.nan, dtype=torch.float64)
+        reports = {tag: by_variant(wave.reports.get(tag, absent) for wave in waves) for tag in tags}
+        each_variants = [{tag: x[i] for tag, x in reports.items()} for i in range(self._variants)]
+        score = functools.partial(Score, is_sampled=samples)
+        return list(map(score, returns, lengths, is_capped, is_terminated, each_variants))
 
     def close(self) -> None:
         self._env.close()
 
-    def _play(self, stream: Stream, limit: int) -> list[Tensor]:
-        player = self._player
+    def _player(self, samples: bool) -> tuple[ScoredEpisodes, FastSteps]:
+        if samples not in self._players:
+            env, fast = self._played_env, FastSteps()
+            player = ScoredEpisodes(env, self._policy, self._tally, self._variants, samples)
+            if self._is_captured:
+                # A plain graph launches eager code's kernels, so the score is the same without it.
+                suppressing = contextlib.suppress(NotRecordable, CompileError)
+                with configure_cuda(env.batch.device), suppressing:
+                    fast = compile_steps(player.steps, 1, 1, lambda _: None, backend="graph")
+            self._players[samples] = player, fast
+        return self._players[samples]
+
+    def _play(self, stream: Stream, limit: int, samples: bool) -> _Wave:
+        player, fast = self._player(samples)
         player.play(stream, limit)
-        self._fast.read_faults()()
+        fast.read_faults()()
         player.watchdog.check()
-        results = (player.returns, player.lengths, player.is_running)
-        return [each.to("cpu", copy=True) for each in results]
+        outcomes = (player.returns, player.lengths, player.is_running, player.is_terminated)
+        reports = {}
+        if taken := self._env.take_reports():
+            totals, counts = taken.values.cpu()
+            reports = dict(zip(taken.tags, totals / counts, strict=True))
+        return _Wave([each.to("cpu", copy=True) for each in outcomes], reports)
 
 
 def _useful_threads(policy: Policy, envs: int) -> int:
     with torch.device(policy.weights.device):
-        obs = policy.obs_layout.blank(1)
+        obs = policy.blank(1)
     cost = measure(lambda: policy.forward(obs, policy.fresh_memory(obs)))
     return eager_threads(replace(cost, multiplications=envs * cost.multiplications))
 

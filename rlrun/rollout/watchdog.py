@@ -1,9 +1,10 @@
-"""Notices non-finite observations and rewards inside a step, without a trip to the host."""
+"""Notices non-finite values and empty action masks inside a step, without a trip to the host."""
 
 import torch
 from torch import Tensor
 
-from rlrun.core.observations import CRITIC, VECTOR, ObservationLayout, Observations
+from rlrun.core.actions import ActionLayout
+from rlrun.core.observations import CRITIC, MASK, VECTOR, ObservationLayout, Observations
 from rlrun.core.tensors import join_columns
 from rlrun.errors import RunError
 from rlrun.sim.contract import Env, Transition
@@ -15,7 +16,7 @@ class Watchdog:
     Nothing clears a fault, so it can be reported long after the step that met it.
     """
 
-    def __init__(self, env: Env, activity: str) -> None:
+    def __init__(self, env: Env, activity: str, is_masked: bool) -> None:
         obs_layout, size = ObservationLayout(env.spec.observations), env.batch.size
         self._activity = activity
         self._has_resets = env.batch.autoreset
@@ -28,7 +29,8 @@ class Watchdog:
         self._keys = [key for key, columns in names.items() if columns]
         seen = [name for key in self._keys for name in names[key]]
         after_reset = [f"{name} after a reset" for name in seen if self._has_resets]
-        self._names = [*seen, "reward", *after_reset]
+        self._actions = ActionLayout(env.spec.actions) if is_masked else None
+        self._names = [*seen, "reward", *after_reset, *[MASK] * is_masked]
         self._evidence = torch.zeros(size, len(self._names))
         self._is_sound = torch.ones(size, dtype=torch.bool)
         self._sound_steps = torch.zeros(size, dtype=torch.int32)
@@ -45,17 +47,18 @@ class Watchdog:
     def watch_reset(self, obs: Observations) -> None:
         """Check the observation that a `reset` returned, and count the steps from there."""
         self._sound_steps.masked_fill_(self._is_sound.all(), -1)
-        seen = self._columns(obs)
-        unseen = self._evidence[:, sum(part.shape[1] for part in seen) :]
-        self._keep(join_columns([*seen, torch.zeros_like(unseen)]))
+        seen, mask = self._columns(obs), self._mask_column(obs)
+        unseen = self._evidence[:, sum(part.shape[1] for part in (*seen, *mask)) :]
+        self._keep(join_columns([*seen, torch.zeros_like(unseen), *mask]))
 
     def watch(self, step: Transition, counts: Tensor | None = None) -> None:
         """Look at a step's results: all rows, or those where the boolean `counts` holds."""
         after_reset = self._columns(step.obs) if self._has_resets else []
-        values = join_columns(
-            [*self._columns(step.final_obs), step.reward.unsqueeze(1), *after_reset]
-        )
-        self._keep(values, counts)
+        mask = self._mask_column(step.obs)
+        if mask and not self._has_resets:  # an episode may end because nothing is left to do
+            mask = [mask[0].masked_fill(step.done.unsqueeze(1), 0.0)]
+        values = [*self._columns(step.final_obs), step.reward.unsqueeze(1), *after_reset, *mask]
+        self._keep(join_columns(values), counts)
 
     def check(self) -> None:
         """Raise if anything so far was not finite."""
@@ -66,9 +69,14 @@ class Watchdog:
         env = int(self._sound_steps.masked_fill(self._is_sound, 2**31 - 1).argmin())
         step, values = int(self._sound_steps[env]) + 1, self._evidence[env]
         column = int((~values.isfinite()).nonzero()[0])
+        moment = f"at {f'step {step}' if step else 'its first reset'} of {self._activity}"
+        if self._names[column] == MASK:
+            raise RunError(
+                f"Env {env} gave an action mask that allows no action {moment}. Have it end the "
+                "episode there, or always allow one action, such as doing nothing."
+            )
         raise RunError(
-            f"Env {env} returned {float(values[column])} as its {self._names[column]} "
-            f"at {f'step {step}' if step else 'its first reset'} of {self._activity}."
+            f"Env {env} returned {float(values[column])} as its {self._names[column]} {moment}."
         )
 
     def check_first(self, obs: Observations) -> None:
@@ -81,6 +89,12 @@ class Watchdog:
         is_fine = (values - values).sum(1) == 0
         self._is_sound &= is_fine if counts is None else is_fine | ~counts
         self._sound_steps += self._is_sound
+
+    def _mask_column(self, obs: Observations) -> list[Tensor]:
+        """NaN for a mask that is empty."""
+        if not self._actions:
+            return []
+        return [torch.where(self._actions.has_no_choice(obs[MASK]), torch.nan, 0.0).unsqueeze(1)]
 
     def _columns(self, obs: Observations) -> list[Tensor]:
         parts = [obs[key] for key in self._keys]

@@ -10,7 +10,7 @@ import pickle
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from rlrun.errors import UsageError
 from rlrun.runs.folder import CHECKPOINTS, Run
 
 FORMAT = 2
-BEST, LAST = "best", "last"
+BEST, LAST, ALL = "best", "last", "all"
 _STEP_FILE = re.compile(r"step_(0|[1-9][0-9]*)\.pt")
 
 Checkpoint = dict[str, Any]
@@ -82,7 +82,7 @@ class Checkpoints:
     def newest_sound(self, note: Callable[[str], None]) -> Loaded | None:
         """The newest resumable checkpoint that is not damaged. Reading changes nothing."""
         skipped = []
-        for path in self._resumable():
+        for path in self.resumable():
             try:
                 checkpoint = read_checkpoint(path)
                 if "ranks" not in checkpoint:
@@ -104,7 +104,7 @@ class Checkpoints:
 
     def go_on_from(self, loaded: Loaded) -> None:
         """Make this the last checkpoint, setting aside the damaged ones that are newer."""
-        for newer in self._resumable():
+        for newer in self.resumable():
             if newer == loaded.path:
                 break
             newer.replace(newer.with_suffix(".damaged"))
@@ -123,10 +123,10 @@ class Checkpoints:
             self.last.replace(self.folder / f"step_{self._last_step}.pt")
         partial_of(self.last).replace(self.last)
         self._last_step = checkpoint["step"]
-        for old in list(self._resumable())[keep:]:
+        for old in list(self.resumable())[keep:]:
             old.unlink()
 
-    def _resumable(self) -> Iterator[Path]:
+    def resumable(self) -> Iterator[Path]:
         """Newest first."""
         if self.last.exists():
             yield self.last
@@ -166,6 +166,18 @@ def load_checkpoint(
             return Loaded(path, checkpoint["progress"]["best"])
         note("The run has not been evaluated yet, so its last policy stands in for the best.")
     return Loaded(path, checkpoint)
+
+
+def checkpoint_names(source: str | os.PathLike[str], asked: Sequence[str]) -> list[str]:
+    """Those that were asked for, with `all` standing for the run's own, and `best` by default."""
+    names = []
+    for name in asked or [BEST]:
+        if name == ALL and not Path(source).is_file():
+            files = list(Checkpoints(Run.open(source)).resumable())[::-1]
+            names += [BEST, *(LAST if file.stem == LAST else file.name for file in files)]
+        else:
+            names.append(name)
+    return list(dict.fromkeys(names))
 
 
 def _verified(data: bytes) -> io.BytesIO:

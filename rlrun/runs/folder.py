@@ -19,7 +19,7 @@ from rlrun.runs.lines import Line, read_lines
 from rlrun.runs.walk import walk
 
 CONFIG, META, METRICS, SUMMARY = RUN_CONFIG, RUN_META, "metrics.jsonl", "summary.json"
-CHECKPOINTS = "checkpoints"
+CHECKPOINTS, CLIP = "checkpoints", "eval.gif"
 _LOCK = ".lock"
 
 
@@ -129,10 +129,14 @@ class Run:
 
 
 def logged_row(line: Line) -> dict[str, Any] | None:
+    return numeric_row(line.record or {})
+
+
+def numeric_row(record: dict[str, Any]) -> dict[str, Any] | None:
     """The numbers in a line of `metrics.jsonl`. A table tool adds null or NaN for absent ones."""
     row = {
         tag: value
-        for tag, value in (line.record or {}).items()
+        for tag, value in record.items()
         if isinstance(value, int | float) and math.isfinite(value)
     }
     return row | {"step": int(row["step"])} if {"step", "seconds"} <= row.keys() else None

@@ -1,7 +1,8 @@
 """The one contract that every simulator, and every wrapper around one, meets."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from rlrun.core.noise import Noise
-from rlrun.core.observations import Observations
-from rlrun.core.spaces import Space
+from rlrun.core.observations import Observations, blank_observations
+from rlrun.core.reports import Totals
+from rlrun.core.spaces import Leaf, Space
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,19 @@ class Spec:
     is_external: bool = True
     can_resume: bool = True  # in mid-episode
     is_made_for_gpus: bool = False  # then it is slow on any CPU
+    is_single: bool = False  # one live instance serves training and evaluation in turn
+    critic_parts: tuple[Leaf, ...] = ()  # of a host env's observation, for the `critic` vector
+    tags: tuple[str, ...] | None = None  # all that it reports, if that is known beforehand
     widest_batch: int = 32  # the most episodes that an evaluation plays at once
+
+    def blank(self, envs: int) -> Observations:
+        return blank_observations(self.observations, self.actions, envs, self.critic_width)
+
+    @property
+    def all_observations(self) -> Space:
+        """The policy's parts of the observation, and then the critic's."""
+        leaves = (*self.observations.leaves, *self.critic_parts)
+        return replace(self.observations, leaves=leaves)
 
 
 @dataclass
@@ -56,6 +70,8 @@ class Batch:
     renders: bool = False
     # For a score: the env's own reward and episodes, without what only shapes training.
     is_scored: bool = False
+    # How much of the run is done, which the run updates in place. None stands for 1.
+    progress: Tensor | None = None
 
 
 class Transition(NamedTuple):
@@ -70,10 +86,18 @@ class Transition(NamedTuple):
         return self.terminated | self.truncated
 
 
-class EpisodeTotals(NamedTuple):
-    episodes: int
-    return_sum: float
-    length_sum: float
+class Reports(NamedTuple):
+    """For each tag and env, the sum of a value over some episodes, and their number."""
+
+    tags: tuple[str, ...]
+    values: Tensor  # float64, as [2, tags, envs]
+
+    @classmethod
+    def of_envs(cls, envs: Sequence[Totals]) -> "Reports":
+        tags = tuple(sorted({tag for totals in envs for tag in totals}))
+        values = [[totals.get(tag, (0.0, 0.0)) for totals in envs] for tag in tags]
+        array = np.array(values, float).reshape(len(tags), len(envs), 2)
+        return cls(tags, torch.from_numpy(array).permute(2, 0, 1))
 
 
 class Env(nn.Module, ABC):
@@ -102,10 +126,11 @@ class Env(nn.Module, ABC):
     def renew(self) -> None:
         """Forget all that earlier episodes left behind, such as a curriculum's level."""
 
-    def take_own_episodes(self) -> EpisodeTotals | None:
-        """The env's own episodes that ended since the last call.
+    def take_reports(self) -> Reports | None:
+        """What the episodes that ended since the last call reported, if anything.
 
-        None unless wrappers change the rewards or the episode ends that training sees.
+        Without autoreset, those that were cut short count too. Unless the env is external, this
+        can be part of a step.
         """
         return None
 
@@ -116,10 +141,6 @@ class Env(nn.Module, ABC):
     def unrestored(self) -> list[str]:
         """After `load_state_dict`, what else it had kept that is gone, such as a counter."""
         return []
-
-    def logs(self) -> dict[str, float]:
-        """The simulator's own metrics since the last call."""
-        return {}
 
     def render(self) -> np.ndarray | None:
         """A picture of the first env, as [height, width, 3] bytes, if there can be one."""
@@ -152,17 +173,14 @@ class Wrapper(Env):
     def renew(self) -> None:
         self.inner.renew()
 
-    def take_own_episodes(self) -> EpisodeTotals | None:
-        return self.inner.take_own_episodes()
+    def take_reports(self) -> Reports | None:
+        return self.inner.take_reports()
 
     def lost_state(self) -> str | None:
         return self.inner.lost_state()
 
     def unrestored(self) -> list[str]:
         return self.inner.unrestored()
-
-    def logs(self) -> dict[str, float]:
-        return self.inner.logs()
 
     def render(self) -> np.ndarray | None:
         return self.inner.render()

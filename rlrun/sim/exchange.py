@@ -23,6 +23,8 @@ class Exchange:
         self.actions = self._per_leaf(actions)
         self.observations = self._per_leaf(observations)
         self.finals = self._per_leaf(observations)  # written only where an episode ends
+        self.masks = self._array("bool", (actions.mask_width,))
+        self.progress = self._array("float64")  # of the run, from 0 to 1
         self.rewards = self._array("float32")
         self.terminated = self._array("bool")
         self.truncated = self._array("bool")
@@ -36,7 +38,7 @@ class Exchange:
         # The episodes, and their steps, that a wrapper has ended since the env itself was reset.
         self.carried = self._array("int64", (2,))
 
-    def progress(self, envs: range) -> bytes | None:
+    def activity(self, envs: range) -> bytes | None:
         """A value that changes while these envs keep answering. None if none is being called."""
         rows = slice(envs.start, envs.stop)
         marks = np.stack([self.busy[rows], self.episodes[rows], self.ages[rows]])

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 
 from rlrun.config.env import EnvConfig, GymConfig, MujocoConfig, TaskConfig
+from rlrun.config.schema import Config
 from rlrun.core.imports import require
 from rlrun.engine import NotRecordable, record
 from rlrun.sim.contract import Batch, Env, Review, Spec
@@ -26,6 +27,17 @@ class Simulator(NamedTuple):
     review: Callable[[], Review] = Review  # of what a score is made with
     # Format 1 missed an action repeat in a Gymnasium env's registration.
     period_of_format_1: float | None = None
+
+
+def take_in(config: Config) -> tuple[Config, Simulator, Review]:
+    """Open the simulator for a new run. Returns the config as that run is to store it."""
+    if not isinstance(config.env, GymConfig):
+        simulator = open_simulator(config.env)
+        return config, simulator, simulator.review()
+    from rlrun.sim.gym.intake import take_in_gym
+
+    config, source, review = take_in_gym(config)
+    return config, _gym_simulator(source), review
 
 
 def open_simulator(config: EnvConfig) -> Simulator:
@@ -47,24 +59,22 @@ def open_simulator(config: EnvConfig) -> Simulator:
 
 def _open_task(config: TaskConfig) -> Simulator:
     from rlrun.core.noise import Noise
-    from rlrun.sim.task.derived import fully_replaceable
-    from rlrun.sim.task.env import TaskEnv, load_task
+    from rlrun.sim.task.derived import has_derived_constant
+    from rlrun.sim.task.env import TaskEnv
     from rlrun.sim.task.parameters import effective_parameters
-    from rlrun.variables.reach import Reach
-    from rlrun.variables.shared import SharedVariables
+    from rlrun.sim.task.source import TaskSource
 
-    make_task, cpu = functools.partial(load_task, config), torch.device("cpu")
-    task = make_task()
-    shared = SharedVariables(Reach([task]).variables)
-
-    def make(batch: Batch) -> Env:
-        return TaskEnv(make_task, shared, batch, config.dt)
-
+    source, cpu = TaskSource(config), torch.device("cpu")
+    make, task, shared = functools.partial(TaskEnv, source), source.sample, source.shared
     trial = make(Batch(_TRIAL_BATCH, cpu))
     with shared.set_aside(), torch.no_grad():
         noise = Noise(_TRIAL_BATCH, 1, cpu)
         trial.receive(noise)  # checks the shapes of what the task returns
-        offered = fully_replaceable(type(task), config.kwargs, effective_parameters(task))
+        offered = tuple(
+            name
+            for name in effective_parameters(task)
+            if not has_derived_constant(type(task), config.kwargs, name, 1.1 * getattr(task, name))
+        )
         spec = dataclasses.replace(trial.spec, parameters=offered)
 
     @functools.cache
@@ -76,16 +86,16 @@ def _open_task(config: TaskConfig) -> Simulator:
             return error
         return None
 
-    return Simulator(spec, make, why_not_recordable)
+    return Simulator(spec, make, why_not_recordable, source.review)
 
 
 def _open_gym(config: GymConfig) -> Simulator:
     from rlrun.sim.gym.source import GymSource
 
-    return gym_simulator(GymSource(config))
+    return _gym_simulator(GymSource(config))
 
 
-def gym_simulator(source: "GymSource") -> Simulator:
+def _gym_simulator(source: "GymSource") -> Simulator:
     from rlrun.sim.gym.env import GymEnv
     from rlrun.sim.gym.review import review_env
 
@@ -105,4 +115,4 @@ def _open_mujoco(config: MujocoConfig) -> Simulator:
         threads = batch.cores if config.workers == "auto" else max(1, config.workers)
         return MujocoEnv(source, batch, threads)
 
-    return Simulator(dataclasses.replace(source.spec, widest_batch=256), make)
+    return Simulator(dataclasses.replace(source.spec, tags=(), widest_batch=256), make)

@@ -1,6 +1,7 @@
 """Shows training as it goes: a live bar in a terminal, and plain lines anywhere else."""
 
 import contextlib
+import itertools
 import os
 import sys
 import time
@@ -12,11 +13,13 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn
 
 from rlrun.core import formats
 from rlrun.core.display import Display, Status, SweepDisplay
+from rlrun.core.reports import INFO
 from rlrun.terminal.console import console, say, warn
 
 _SECONDS_BETWEEN_LINES = 5.0
 _SECONDS_BETWEEN_UPDATES = 0.1
 _SECONDS_OF_SILENCE = 2.0
+_VALUES_SHOWN = 3
 
 T = TypeVar("T")
 
@@ -37,12 +40,18 @@ class _Pace:
         start_time, start_step = self._first = self._first or (now, status.step)
         made, left = status.step - start_step, max(0, status.total - status.step)
         seconds = left * (now - start_time) / made if made else left / status.steps_per_second
+        values = itertools.islice(status.values.items(), _VALUES_SHOWN)
         return (
             f"step {formats.count(status.step)}/{formats.count(status.total)}  "
             f"return {formats.score(status.train_return)}  "
             f"eval {formats.score(status.eval_return)}  "
             f"{formats.count(status.steps_per_second)} steps/s  {formats.duration(seconds)} left"
-        )
+        ) + "".join(f"  {_short_name(tag)} {formats.score(value)}" for tag, value in values)
+
+
+def _short_name(tag: str) -> str:
+    name = "success" if tag == "train/success_rate" else tag.removeprefix(INFO)
+    return "".join(filter(str.isprintable, name))
 
 
 class _Throttle:
@@ -72,8 +81,7 @@ class PlainDisplay(Display):
         self._pace, self._throttle = _Pace(), _Throttle(_SECONDS_BETWEEN_LINES)
 
     def note(self, message: str) -> None:
-        # A closed pipe, as after `| head`, must not end the run.
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):  # a full disk under a log file must not end the run
             say(self._prefix + message)
 
     def busy(self, activity: str) -> None:

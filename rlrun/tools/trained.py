@@ -14,15 +14,17 @@ from rlrun.config.overrides import parse_overrides
 from rlrun.config.parse import changed, parse_config
 from rlrun.config.schema import Config
 from rlrun.config.section import AUTO, settled
-from rlrun.config.upgrade import true_durations, without_idle_factors
+from rlrun.config.upgrade import true_durations, unrecorded_choices, without_idle_factors
 from rlrun.engine import configure_cpu
 from rlrun.errors import UsageError
 from rlrun.policy import Policy
 from rlrun.policy.normalizer import Normalizer
 from rlrun.rollout.conditions import check_conditions
-from rlrun.rollout.evaluation import EvaluationSettings, Evaluator, Score, Seeds, check_policy_fits
+from rlrun.rollout.evaluation import EvaluationSettings, Evaluator, Seeds, check_policy_fits
+from rlrun.rollout.score import Score
 from rlrun.runs.checkpoints import load_checkpoint
-from rlrun.sim.intake import open_for_trained, without_normalizers
+from rlrun.sim.gym.live import closing_live_envs
+from rlrun.sim.intake import open_for_trained
 from rlrun.sim.simulator import Simulator
 from rlrun.training.resources import Resources, check_device, has_device
 
@@ -36,6 +38,8 @@ TRIAL_KEYS = (
     "threads",
     "episode_cap",
     "eval.episodes",
+    "eval.metric",
+    "eval.sample",
 )
 
 
@@ -65,9 +69,19 @@ class Trained:
 def open_trained(
     run: str | os.PathLike[str], which: str, overrides: Sequence[str], note: Callable[[str], None]
 ) -> Iterator[Trained]:
+    with closing_live_envs():
+        trained = _load(run, which, overrides, note)
+        with configure_cpu(settled(trained.config.threads)), torch.no_grad():
+            yield trained
+
+
+def _load(
+    run: str | os.PathLike[str], which: str, overrides: Sequence[str], note: Callable[[str], None]
+) -> Trained:
     """Uses the run's own device and threads where it can, so that logged scores are reproduced."""
     path, checkpoint = load_checkpoint(run, which, note)
     recorded, resources = parse_config(checkpoint["config"]), Resources.of_process()
+    recorded = changed(recorded, unrecorded_choices(checkpoint["config"]))
     given = parse_overrides(overrides)
     config = with_overrides(recorded, overrides)
     for key, value in given.items():
@@ -85,8 +99,11 @@ def open_trained(
         config, {key: value for key, value in defaults.items() if given.get(key, AUTO) == AUTO}
     )
     check_device(config.device, resources)
-    if "env.wrappers" in given and without_normalizers(recorded) == recorded:
-        config = without_normalizers(config)  # as when the run began
+    if "env.wrappers" in given:
+        from rlrun.sim.gym.intake import without_normalizers
+
+        if without_normalizers(recorded) == recorded:
+            config = without_normalizers(config)  # as when the run began
     simulator = open_for_trained(config, note)
     if not any(is_under(key, ["env", "randomize"]) for key in given):
         config = without_idle_factors(config, simulator.spec.parameters, note)
@@ -100,5 +117,8 @@ def open_trained(
         check_policy_fits(policy, simulator.spec, str(run))
         if any(leaf.clip for leaf in actions.leaves):  # which a policy of format 1 does not hold
             policy = Policy.from_stored(stored | {"actions": actions.plain()})
-    with configure_cpu(settled(config.threads)), torch.no_grad():
-        yield Trained(policy, config, simulator, path, checkpoint["step"], resources)
+    if policy.is_masked and not actions.mask:
+        raise UsageError(f"The policy in {run} needs an action mask, and this env offers none.")
+    if given.get("eval.sample", AUTO) != AUTO:
+        policy.deliver_sampling(config.eval.sample is True)
+    return Trained(policy, config, simulator, path, checkpoint["step"], resources)

@@ -26,13 +26,14 @@ from rlrun.sim.contract import Batch, Env
 from rlrun.sim.simulator import Simulator
 from rlrun.training.progress import Progress
 from rlrun.training.resources import Resources
+from rlrun.training.transfer import take_over
 
 
 @dataclass(frozen=True)
 class Plan:
     config: Config  # with no `auto` left that affects the result
     simulator: Simulator
-    initial_policy: dict[str, Any] | None = None
+    source: Checkpoint | None = None  # that `init_from` names
     # How the threads are used if the native backend runs: as lanes, and within other operators.
     has_lanes: bool = False
     threads_beside_lanes: int = 1
@@ -66,14 +67,14 @@ def build_algorithm(
             * (policy.obs_layout.nbytes + 4 * policy.head.size)
         )
         reserve(size * delayed)
-        batch = Batch(size, device, autoreset, cores=resources.cores)
+        batch = Batch(size, device, autoreset, cores=resources.cores, progress=clock.progress)
         env = build_env(plan.simulator, batch, [config.conditions])
         return stack.enter_context(contextlib.closing(env))
 
     with torch.device(device):
         policy = Policy(config.policy, spec.observations, spec.actions)
-        if plan.initial_policy:
-            policy.load_stored(plan.initial_policy)
+        if plan.source:
+            policy.load_network(plan.source["policy"])
         else:
             generator = seeded_generator("cpu", config.seed, "policy")
             policy.initialize(generator, kind.output_gain(config.optim))
@@ -82,8 +83,11 @@ def build_algorithm(
         parts = (config.optim, config.schedule, policy, clock, ranks, make_env, reserve, plan.lanes)
         # For what a user's algorithm draws as it is made, such as the weights of its own modules.
         seed_generators(ALL_GENERATORS | {"cuda"}, derive_seed(config.seed, "algorithm"))
-        algorithm = kind(Setup(settings, *parts))
+        algorithm = kind(Setup(settings, *parts, has_single_env=spec.is_single))
         algorithm.finish_setup()
+        policy.deliver_sampling(config.eval.sample is True)
+        if plan.source:
+            take_over(algorithm, config, plan.source)
         return algorithm
 
 
@@ -95,6 +99,7 @@ def restore(
         algorithm.restart_episodes(0)
         return Progress()
     progress, state = Progress(**checkpoint["progress"]), checkpoint["ranks"][rank]
+    algorithm.clock.set_steps(torch.tensor(progress.steps))
     if checkpoint["format_version"] == 1:
         state = _with_keys_renamed(state, algorithm.keys_of_format_1)
     try:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -13,8 +12,6 @@ from torch.utils._pytree import tree_map_only
 
 from rlrun.algos.base import Algorithm
 from rlrun.algos.results import Iteration
-from rlrun.config.schema import Config
-from rlrun.config.section import settled
 from rlrun.core.display import Display, Status
 from rlrun.core.generators import ALL_GENERATORS, seed_generators
 from rlrun.core.ranks import Ranks
@@ -23,9 +20,11 @@ from rlrun.core.signals import StopRequest, rescuing
 from rlrun.engine import FastSteps, is_asynchronous
 from rlrun.errors import RunError, Stopped
 from rlrun.runs.checkpoints import Checkpoint
+from rlrun.training.callbacks import Callbacks
 from rlrun.training.progress import Progress
 from rlrun.training.recorder import Recorder
 from rlrun.training.scoring import Scoring
+from rlrun.training.timetable import Timetable
 
 # A copy of the state is kept in memory, to be saved if an iteration cannot finish. It is made as
 # often as this share of the time allows, and in any case once a second.
@@ -46,13 +45,15 @@ class Loop:
     are read before an evaluation or a snapshot, so neither sees an unchecked state.
     """
 
-    config: Config
+    timetable: Timetable
+    global_seed: int | None  # for eager code, which alone can draw from the global generators
     algorithm: Algorithm
     fast_steps: FastSteps
     progress: Progress
     ranks: Ranks
     scoring: Scoring
     recorder: Recorder | None
+    callbacks: Callbacks
     display: Display
 
     def run(self, stop: StopRequest) -> None:
@@ -62,10 +63,11 @@ class Loop:
         self._seconds_between_snapshots = 0.0
         self._unsaved: Checkpoint | None = None
         self._queue: deque[_Queued] = deque()
+        self._has_callbacks = self.ranks.broadcast(bool(self.callbacks))
         self.algorithm.catch_up(self.progress.steps, self.scoring.training_cap)
         try:
             with rescuing(self._save_snapshot):
-                while not is_complete(self.config, self.progress):
+                while not self.timetable.is_complete(self.progress):
                     self._launch(stop)
                     self._read_results(stop, leave=self._may_stay_queued())
                     self._keep_state(stop)
@@ -82,25 +84,19 @@ class Loop:
         if not self._queue:
             self._busy_since = time.perf_counter()
         number = self.progress.iterations + len(self._queue)
-        if not self.config.compile:  # only eager code can draw from the global generators
-            seed_generators(
-                ALL_GENERATORS | {"cuda"},
-                derive_seed(self.config.seed, "global", self.ranks.rank, number),
-            )
+        if self.global_seed is not None:
+            seed = derive_seed(self.global_seed, "global", self.ranks.rank, number)
+            seed_generators(ALL_GENERATORS | {"cuda"}, seed)
         with stop.abandonable():
             result = self.algorithm.iterate(number)
         self._queue.append(_Queued(result, self.fast_steps.read_faults()))
 
     def _may_stay_queued(self) -> int:
         env, steps = self.algorithm.env, self.progress.steps
-        if env.spec.is_external or not is_asynchronous(env.batch.device):
+        if env.spec.is_external or self._has_callbacks or not is_asynchronous(env.batch.device):
             return 0
         furthest = steps + len(self._queue) * self.algorithm.collector.most_steps
-        return 0 if self._is_evaluated(steps, furthest) else 1
-
-    def _is_evaluated(self, steps_before: int, steps_after: int) -> bool:
-        every = settled(self.config.eval.every) or math.inf
-        return steps_after >= self.config.steps or _passes(steps_before, steps_after, every)
+        return 0 if self.timetable.is_evaluated(steps, furthest) else 1
 
     def _read_results(self, stop: StopRequest, leave: int) -> None:
         while len(self._queue) > leave:
@@ -108,17 +104,32 @@ class Loop:
             with stop.abandonable():
                 iteration = self._wait_for(self._queue.popleft())
                 now = time.perf_counter()
-                progress.add(iteration, now - self._busy_since)
-                self._busy_since, scalars = now, {}
-                if self._is_evaluated(before, progress.steps):
-                    scalars = self.scoring.evaluate()
-                    self.algorithm.catch_up(progress.steps, self.scoring.training_cap)
+                seconds, self._busy_since, scalars = now - self._busy_since, now, {}
+                progress.add(iteration, seconds)
+                if self._has_callbacks:
+                    self._tell_callbacks("on_iteration", Progress.scalars_of(iteration, seconds))
+                is_stopped = progress.stopped_within == self.timetable.steps
+                if is_stopped or self.timetable.is_evaluated(before, progress.steps):
+                    scalars = self._evaluate()
             progress.seconds = time.perf_counter() - self._clock_zero
-            if scalars or _passes(before, progress.steps, settled(self.config.log_every) or 1):
-                scalars |= progress.take_recent() | iteration.scalars | self.algorithm.env.logs()
+            if scalars or self.timetable.is_logged(before, progress.steps):
+                scalars |= progress.take_recent() | iteration.scalars
                 if self.recorder:
                     self.recorder.log(progress, scalars)
             self._show_status()
+
+    def _evaluate(self) -> dict[str, float]:
+        scalars = self.scoring.evaluate()
+        if self.algorithm.env.spec.is_single:  # the evaluation has used it
+            self.algorithm.restart_episodes(self.progress.iterations)
+        self.algorithm.catch_up(self.progress.steps, self.scoring.training_cap)
+        if self._has_callbacks:
+            self._tell_callbacks("on_evaluation", scalars)
+        return scalars
+
+    def _tell_callbacks(self, hook: str, scalars: dict[str, float]) -> None:
+        if self.ranks.broadcast(self.callbacks.call(hook, self.progress.steps, scalars)):
+            self.progress.stopped_within = self.timetable.steps
 
     def _wait_for(self, queued: _Queued) -> Iteration:
         queued.check_faults()
@@ -129,30 +140,30 @@ class Loop:
                 f"{self.progress.iterations + 1}, after {self.progress.steps:,} steps. Lower "
                 "optim.lr, or look at the scale of the rewards with `rlrun check`."
             )
-        if own := self.algorithm.env.take_own_episodes():
-            episodes, returns, lengths = map(sum, zip(*self.ranks.all_gather(own), strict=True))
-            return iteration._replace(episodes=episodes, return_sum=returns, length_sum=lengths)
         return iteration
 
     def _show_status(self) -> None:
-        progress = self.progress
+        progress, criterion = self.progress, self.timetable.criterion
+        chosen = {} if criterion.metric == "return" else {criterion.tag: progress.eval_metric}
         self.display.status(
             Status(
                 progress.steps,
-                self.config.steps,
+                self.timetable.steps,
                 progress.steps_per_second,
                 progress.train_return,
                 progress.eval_return,
                 progress.eval_step,
+                criterion.merit(progress.eval_metric),
+                chosen | progress.latest_reports,
             )
         )
 
     def _keep_state(self, stop: StopRequest) -> None:
         now, failure = time.perf_counter(), self.fast_steps.failure()
-        is_done = is_complete(self.config, self.progress)
+        is_done = self.timetable.is_complete(self.progress)
         wishes = (
             stop.signal_number,
-            now - self._save_time >= self.config.checkpoint.every_seconds,
+            now - self._save_time >= self.timetable.seconds_per_save,
             now - self._snapshot_time >= self._seconds_between_snapshots,
             failure is not None,
         )
@@ -183,15 +194,8 @@ class Loop:
             lambda tensor: tensor.to("cpu", copy=True),
             dict(self.algorithm.state_dict()),
         )
-        resumable = {"progress": dict(vars(self.progress)), "ranks": self.ranks.all_gather(state)}
-        return self.scoring.policy_checkpoint() | resumable
-
-
-def is_complete(config: Config, progress: Progress) -> bool:
-    goal, reached = config.stop_at_return, progress.eval_return
-    is_solved = goal is not None and reached is not None and reached >= goal
-    return is_solved or progress.steps >= config.steps
-
-
-def _passes(before: int, after: int, every: float) -> bool:
-    return after // every > before // every
+        return self.scoring.policy_checkpoint() | {
+            "progress": vars(self.progress.copy()),
+            "ranks": self.ranks.all_gather(state),
+            "callbacks": self.callbacks.save(),
+        }

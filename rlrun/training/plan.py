@@ -14,9 +14,11 @@ from pydantic import TypeAdapter
 from rlrun.config.keys import differing_keys, spell
 from rlrun.config.parse import algorithm_settings, changed
 from rlrun.config.policy import PolicyConfig
-from rlrun.config.schema import Config
+from rlrun.config.schema import BUILT_IN_METRICS, Config
 from rlrun.config.section import AUTO
 from rlrun.config.upgrade import true_durations, without_idle_factors
+from rlrun.core.imports import require
+from rlrun.core.reports import SUCCESS
 from rlrun.errors import UsageError
 from rlrun.latency.history import needed_history
 from rlrun.policy import Policy
@@ -24,14 +26,17 @@ from rlrun.rollout.conditions import check_conditions
 from rlrun.rollout.evaluation import check_policy_fits
 from rlrun.runs.checkpoints import load_checkpoint
 from rlrun.sim.contract import Spec
+from rlrun.sim.gym.live import closing_live_envs
 from rlrun.sim.gym.unsaved import explain_unsaved, stored_normalizers
 from rlrun.sim.intake import open_for_training
 from rlrun.sim.mujoco.headless import choose_offscreen_renderer
 from rlrun.training.assembly import Plan
+from rlrun.training.callbacks import check_callbacks
 from rlrun.training.devices import choose_precision, gains_from_gpu
 from rlrun.training.engines import check_can_compile, choose_engine, use_of_threads
 from rlrun.training.rehearsal import MemoryBudget, TooLarge, rehearse, trial_algorithm
 from rlrun.training.resources import Resources, all_have_device, check_device
+from rlrun.training.transfer import choose_what_to_keep
 
 _EVALUATIONS = 10
 _LOGGED_ITERATIONS = 1000
@@ -49,6 +54,10 @@ def make_plan(
     devices = _possible_devices(config, resources)
     with _within_memory(config, resources, devices) as budget:
         with trial_algorithm(plan, resources, budget) as algorithm:
+            if plan.source:
+                config = changed(config, choose_what_to_keep(algorithm, config, plan.source, note))
+            if algorithm.policy.exploration is None:
+                config = _settle(config, {"eval.sample": False})
             workload = rehearse(algorithm, config.steps)
         roomy = [name for name in devices if budget.needed <= resources.memory(name)]
     is_faster_on_gpu = spec.is_made_for_gpus or gains_from_gpu(workload)
@@ -63,6 +72,7 @@ def make_plan(
     )
 
 
+@closing_live_envs()
 def check_can_run(config: Config, resources: Resources, runs_here: bool) -> None:
     """Refuse what `make_plan` would, without the time for a rehearsal."""
     config = config if runs_here else changed(config, {"device": "cpu"})
@@ -87,6 +97,9 @@ def _draft(
     """The plan with only those `auto` values resolved that do not depend on the machine."""
     check_device(config.device, resources)
     algorithm_settings(config)
+    check_callbacks(config.callbacks)
+    for name in () if stored else config.loggers:
+        require(name, name)
     if config.eval.video:
         choose_offscreen_renderer()
     config, simulator = open_for_training(config, stored is not None, note)
@@ -97,7 +110,11 @@ def _draft(
             config, true_durations(stored, simulator.period_of_format_1, spec.dt, note)
         )
     check_conditions(config.conditions, spec)
-    initial = None
+    _check_metric(config.eval.metric, spec)
+    if spec.is_single:
+        config = _for_single_env(config, resources, note)
+
+    initial = source = None
     if config.init_from and not stored:
         _, source = load_checkpoint(config.init_from, note=note)
         initial = source["policy"]
@@ -106,7 +123,27 @@ def _draft(
     config = _settle(config, _defaults(config, spec, initial))
     if initial:
         _check_can_start_from(config, initial, spec)
-    return Plan(config, simulator, initial)
+    return Plan(config, simulator, source)
+
+
+def _check_metric(metric: str, spec: Spec) -> None:
+    if spec.tags is None:
+        return
+    known = ["success_rate" if tag == SUCCESS else tag for tag in spec.tags]
+    known += [name for name in BUILT_IN_METRICS if name != "success_rate"]
+    if metric not in known:
+        raise UsageError(
+            f"eval.metric={metric} is not reported by this env, which has: {', '.join(known)}."
+        )
+
+
+def _for_single_env(config: Config, resources: Resources, note: Callable[[str], None]) -> Config:
+    if resources.ranks.size > 1:
+        raise UsageError("A single live env cannot be shared by several ranks. Use one process.")
+    settings = {f"algo.{key}": x for key, x in algorithm_settings(config).for_single_env().items()}
+    if settings:
+        note(f"For its one env, it takes {' '.join(f'{key}={x}' for key, x in settings.items())}.")
+    return changed(config, settings)
 
 
 def _possible_devices(config: Config, resources: Resources) -> list[str]:
@@ -150,7 +187,7 @@ def _defaults(config: Config, spec: Spec, initial: dict[str, Any] | None) -> dic
     return {
         "policy.obs_history": obs_steps,
         "policy.action_history": action_steps,
-        "eval.episodes": 20 if spec.is_external else 100,
+        "eval.episodes": 5 if spec.is_single else 20 if spec.is_external else 100,
         "eval.every": config.steps // _EVALUATIONS,
         "log_every": config.steps // _LOGGED_ITERATIONS,
     }

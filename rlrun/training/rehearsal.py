@@ -17,7 +17,7 @@ from torch import Tensor
 from rlrun.algos.base import Algorithm
 from rlrun.config.parse import changed
 from rlrun.core.noise import Noise
-from rlrun.core.observations import CRITIC, ObservationLayout, Observations
+from rlrun.core.observations import Observations
 from rlrun.core.user_code import at_users_line, blaming_user_code
 from rlrun.engine import Cost, Step, configure_cpu, measure_step
 from rlrun.errors import RlrunError
@@ -111,9 +111,7 @@ class _StandIn(Env):
     def __init__(self, spec: Spec, batch: Batch) -> None:
         super().__init__()
         self.spec, self.batch = spec, batch
-        self._obs = ObservationLayout(spec.observations).blank(batch.size)
-        if spec.critic_width:
-            self._obs[CRITIC] = torch.zeros(batch.size, spec.critic_width)
+        self._obs = spec.blank(batch.size)
 
     def reset(self, noise: Noise) -> Observations:
         return self._obs

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import gc
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import torch
 
 from rlrun.algos.base import Algorithm
 from rlrun.config.parse import changed
-from rlrun.config.schema import Config
+from rlrun.config.schema import LENGTH_KEYS, Config
 from rlrun.core.display import Display
 from rlrun.core.signals import StopRequest, handling_signals, stop_at_once
 from rlrun.engine import CompileError, FastSteps, NotRecordable, configure_cpu, configure_cuda
@@ -23,16 +23,19 @@ from rlrun.rollout.video import film_as_gif
 from rlrun.runs.checkpoints import LAST, Checkpoints, Loaded
 from rlrun.runs.folder import Run
 from rlrun.runs.meta import describe_process
+from rlrun.sim.gym.live import closing_live_envs
 from rlrun.training import continuation
 from rlrun.training.assembly import Plan, build_algorithm, restore
+from rlrun.training.callbacks import Callbacks
 from rlrun.training.devices import explaining_gpu_memory
-from rlrun.training.engines import engine_name, next_engine, start_engine
-from rlrun.training.loop import Loop, is_complete
+from rlrun.training.engines import next_engine, start_engine
+from rlrun.training.loop import Loop
 from rlrun.training.plan import make_plan
 from rlrun.training.progress import Progress
 from rlrun.training.recorder import Recorder, explaining_disk_errors
 from rlrun.training.resources import Resources
 from rlrun.training.scoring import Scoring
+from rlrun.training.timetable import Timetable
 
 
 def train(
@@ -41,21 +44,23 @@ def train(
     resources: Resources,
     display: Display,
     changes: Mapping[str, Any] | None = None,
+    callbacks: Sequence[Any] = (),
 ) -> Run:
     """Start a run in `folder`, or go on with the one that this config began there.
 
-    `changes` are those of a `resume` that found the run not yet started.
+    `changes` are those of a `resume` that did not reach this run. `callbacks` come
+    after the config's.
     """
     run = Run(resources.ranks.broadcast(folder))
-    with handling_signals(stop_at_once), contextlib.ExitStack() as stack:
+    with handling_signals(stop_at_once), closing_live_envs(), contextlib.ExitStack() as stack:
         plan = None
         if not resources.ranks.broadcast(run.exists()):
             run.check_is_free()
             # Before the folder is made, so that a refusal leaves nothing behind.
             plan = make_plan(changed(requested, changes or {}), resources, display.note)
-        trainer = _Trainer(run, resources, display, stack)
+        trainer = _Trainer(run, resources, display, stack, callbacks)
         if plan is None or resources.ranks.broadcast(run.exists()):  # another process was quicker
-            trainer.go_on(continuation.require_same_request(run, requested))
+            trainer.go_on(continuation.require_same_request(run, requested) | dict(changes or {}))
         else:
             trainer.begin(plan, requested)
     return run
@@ -63,15 +68,21 @@ def train(
 
 def resume(run: Run, changes: Mapping[str, Any], resources: Resources, display: Display) -> Run:
     continuation.check_resume_keys(changes)
-    with handling_signals(stop_at_once), contextlib.ExitStack() as stack:
+    with handling_signals(stop_at_once), closing_live_envs(), contextlib.ExitStack() as stack:
         _Trainer(run, resources, display, stack).go_on(changes)
     return run
 
 
 class _Trainer:
     def __init__(
-        self, run: Run, resources: Resources, display: Display, stack: contextlib.ExitStack
+        self,
+        run: Run,
+        resources: Resources,
+        display: Display,
+        stack: contextlib.ExitStack,
+        callbacks: Sequence[Any] = (),
     ) -> None:
+        self._given_callbacks = callbacks
         self._run, self._resources, self._display = run, resources, display
         self._ranks = resources.ranks
         self._checkpoints = Checkpoints(run)
@@ -94,13 +105,10 @@ class _Trainer:
         if (
             checkpoint
             and run.is_finished
-            and is_complete(config, Progress(**checkpoint["progress"]))
+            and Timetable.of(config).is_complete(Progress(**checkpoint["progress"]))
         ):
-            more = (
-                "a larger steps=N"
-                if config.stop_at_return is None
-                else "steps=N stop_at_return=null"
-            )
+            goals = [key for key in LENGTH_KEYS[1:] if getattr(config, key) is not None]
+            more = " ".join(["a larger steps=N", *(f"{key}=null" for key in goals)])
             note(f"{run} is finished. `rlrun resume` with {more} trains it further.")
             return
         if checkpoint is None and run.is_finished:
@@ -149,11 +157,16 @@ class _Trainer:
             settings = EvaluationSettings.of(config, self._resources.cores)
             evaluator = Evaluator(algorithm.policy, plan.simulator, [config.conditions], settings)
             stack.callback(evaluator.close)
-        has_time_limit = plan.simulator.spec.max_steps is not None
-        scoring = Scoring(config, algorithm.policy, progress, ranks, evaluator, has_time_limit)
+        scoring = Scoring(config, algorithm, progress, ranks, evaluator, display.note)
         if start and start.checkpoint["format_version"] == 1:
             scoring.score_best_again()
-        loop = Loop(config, algorithm, fast_steps, progress, ranks, scoring, None, display)
+        callbacks = Callbacks(self._run)
+        if ranks.is_main:
+            callbacks = Callbacks(self._run, config.callbacks, self._given_callbacks)
+            callbacks.load(start.checkpoint.get("callbacks", {}) if start else {})
+        seed = None if config.compile else config.seed
+        parts = (algorithm, fast_steps, progress, ranks, scoring, None, callbacks, display)
+        loop = Loop(Timetable.of(config), seed, *parts)
         stack.enter_context(stop.listening())
         if not ranks.is_main:
             loop.run(stop)
@@ -163,9 +176,8 @@ class _Trainer:
             self._run.write_config(config, meta)
             if start:
                 self._checkpoints.go_on_from(start)
-            engine = engine_name(config)
             loop.recorder = recorder = Recorder(
-                self._run, self._checkpoints, config, progress, engine
+                self._run, self._checkpoints, config, progress, display.note
             )
         with (
             contextlib.closing(recorder),
@@ -180,6 +192,7 @@ class _Trainer:
             recorder.summarize("finished", **score.plain())
         if score.cut_note:
             display.note(score.cut_note)
+        callbacks.call("on_end", progress.steps, self._run.summary)
 
     def _assemble(
         self, plan: Plan, start: Loaded | None, stack: contextlib.ExitStack

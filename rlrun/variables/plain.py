@@ -1,23 +1,18 @@
 """Plain data: numbers, strings, arrays and containers of them, as text and as fingerprints."""
 
 import base64
-import itertools
+import contextlib
 import json
 import sys
 import warnings
 import zlib
 from collections import deque
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 _SCALARS = (type(None), bool, int, float, str)
-ITERATORS: tuple[type, ...] = (
-    *(itertools.count, itertools.cycle),
-    *(type(iter(each)) for each in ([0], (0,), range(1))),
-)
 _COLLECTIONS = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 _MOST_FINGERPRINTED_ITEMS = 1000
 _MOST_FINGERPRINTED_BYTES = 100_000
@@ -49,19 +44,32 @@ def fingerprint(value: Any, effort: int = 1) -> int | None:
             data = b"%d" % len(item)
             pending += sorted(item, key=repr) if isinstance(item, set) else item
             pending += item.values() if isinstance(item, dict) else ()
-        elif isinstance(item, ITERATORS):
-            with copying_iterators():
-                data = b"iterator"
-                pending += item.__reduce__()[1:]  # its position
+        elif _is_tensor(item) and item.is_cpu and item.nbytes <= effort * _MOST_FINGERPRINTED_BYTES:
+            data = b"tensor"
+            pending.append(item.detach().double().numpy())
+        elif isinstance(item, Iterator) and (position := _position_of(item)):
+            data = b"iterator"
+            pending += position
         else:
             return None
         checksum = zlib.crc32(data + b",", checksum)
     return checksum
 
 
-def copying_iterators() -> AbstractContextManager[None]:
+def copying_iterators() -> contextlib.AbstractContextManager[None]:
     """Python 3.12 and 3.13 warn that copying those of itertools will end with 3.14."""
     return warnings.catch_warnings(action="ignore", category=DeprecationWarning)
+
+
+def _position_of(iterator: Any) -> Any:
+    """None for one that cannot be copied, such as a generator or a file."""
+    with copying_iterators(), contextlib.suppress(TypeError):
+        return iterator.__reduce_ex__(2)[1:]
+    return None
+
+
+def _is_tensor(value: Any) -> bool:
+    return bool((torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor))
 
 
 def _is_array(value: Any) -> bool:
@@ -86,7 +94,7 @@ def _tagged(value: Any) -> Any:
     for kind, collection in _COLLECTIONS.items():
         if isinstance(value, collection):
             return [kind, *map(_tagged, value)]
-    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+    if _is_tensor(value):
         return ["tensor", _tagged(value.numpy(force=True))]
     raise TypeError(
         f"a value has the type {type(value).__name__}, and a checkpoint holds only numbers, "

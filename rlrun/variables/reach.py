@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from rlrun.core.generators import ALL_GENERATORS, is_generator
-from rlrun.variables.plain import ITERATORS, fingerprint
+from rlrun.variables.plain import fingerprint
 
 ABSENT: Any = object()
 
@@ -27,6 +27,7 @@ ABSENT: Any = object()
 _TRUSTED = {"gymnasium", "numpy", "mujoco", "rlrun", *sys.stdlib_module_names}
 # What these rebind is bookkeeping, such as the next free port, which envs must go on sharing.
 _BOOKKEEPING = ("__init__", "close")
+_OUTSIDE_EPISODES = {*_BOOKKEEPING, "__post_init__", "render"}
 _ITEM_WRITES = ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")
 _CHANGING_METHODS = {
     *("add", "append", "appendleft", "clear", "discard", "extend", "fill", "insert", "pop"),
@@ -77,7 +78,7 @@ class Reach:
         self._seen: dict[int, object] = {}
         self._candidates: dict[tuple[int, str], Variable] = {}
         self._mentioned: set[str] = set()
-        self._used_in_episodes: set[str] = set()
+        self.used_in_episodes: set[str] = set()  # the names that its code reads after it is made
         self._altered: set[str] = set()  # in place
         self._rebound: set[str] = set()
         self._rebound_on_self: set[str] = set()  # which leaves a class's attribute as it was
@@ -102,8 +103,10 @@ class Reach:
             name in self._rebound_on_self and type(variable.owner) is dict
         ):
             return True
-        if isinstance(value, ITERATORS):
-            return name in self._used_in_episodes
+        if isinstance(value, Iterator):
+            return name in self.used_in_episodes
+        if type(value).__name__ == "Tensor":  # constants are common, and copies cost every step
+            return name in self._altered | self._rebound_on_self
         if is_generator(value):
             return name in self._mentioned and not _generator_behind(value)
         # A large value is most often a data set, which is not worth a copy unless it is written to.
@@ -125,7 +128,11 @@ class Reach:
 
     def _visit_attributes(self, value: Any, is_global: bool) -> None:
         attributes = getattr(value, "__dict__", {})
-        if self._is_own(type(value)) or type(value) in _NAMESPACES:
+        if (
+            is_statistics := type(value).__name__ == "RunningMeanStd"
+        ):  # a library's, which it updates
+            self._rebound.update(attributes)
+        if is_statistics or self._is_own(type(value)) or type(value) in _NAMESPACES:
             self._pending += [(part, is_global) for part in attributes.values()]
             for name in attributes if is_global else ():
                 self._offer(attributes, name, type(value).__name__)
@@ -155,8 +162,9 @@ class Reach:
         self._mentioned.update(code.co_names)
         named: Any = None  # what a name such as `np.random.normal` stands for so far
         instructions = list(dis.get_instructions(code))
+        if not {*code.co_qualname.split(".")} & _OUTSIDE_EPISODES:
+            self.used_in_episodes.update(code.co_names)
         if code.co_name not in _BOOKKEEPING:
-            self._used_in_episodes.update(code.co_names)
             self._altered.update(_altered_in_place(instructions))
             for name, is_on_self in _stores(instructions):
                 (self._rebound_on_self if is_on_self else self._rebound).add(name)
@@ -215,8 +223,13 @@ def _altered_in_place(instructions: Sequence[dis.Instruction]) -> Iterator[str]:
 
     names = [each for each in instructions if each.opname.startswith("LOAD_")]
     changes = {start(each) for each in instructions if each.opname in _ITEM_WRITES}
-    changes |= {start(each) for each in names if str(each.argval) in _CHANGING_METHODS}
+    changes |= {start(each) for each in names if _is_changing_method(str(each.argval))}
     return (str(each.argval) for each in names if start(each) in changes)
+
+
+def _is_changing_method(name: str) -> bool:
+    is_torchs = name.endswith("_") and not name.startswith("_")
+    return is_torchs or name in _CHANGING_METHODS
 
 
 def _package(value: Any) -> str:

@@ -9,7 +9,7 @@ from harness import ROOT, tiny_config
 from rlrun.config.compose import compose
 from rlrun.config.overrides import parse_overrides
 from rlrun.config.parse import changed, parse_config
-from rlrun.config.yaml_files import read_yaml
+from rlrun.config.yaml_files import as_yaml, read_yaml
 from rlrun.errors import UsageError
 from rlrun.launch.command_line import CommandLine
 from rlrun.launch.single import single_config
@@ -127,3 +127,41 @@ def test_a_stored_run_can_be_repeated(name):
     folder = ROOT / "tests/data/format_1" / name
     repeated = single_config(CommandLine.parse(["-cd", str(folder), "-cn", "config"]))
     assert repeated == parse_config(yaml.safe_load((folder / "config.yaml").read_text()))
+
+
+def test_an_experiments_choice_wins_over_a_files():
+    Path("robot.yaml").write_text("algo: {name: ppo, gamma: 0.5}\noptim: {name: lamb}")
+    Path("experiment").mkdir()
+    Path("experiment/search.yaml").write_text(
+        "# @package _global_\ndefaults: [override /algo: ars]"
+    )
+    config = config_of("-cn", "robot", "+experiment=search")
+    assert (config.algo.name, config.optim.name) == ("ars", "lamb")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("defaults: [_self_, train]\nseed: 3", "`- train` must come first"),
+        ("env: {kwargs: {bonus: {0: 1.0}}}", "text for its keys, and not 0"),
+        ("env: {kwargs: {wind: None}}", "Write null"),
+    ],
+)
+def test_a_file_that_would_not_mean_what_it_says_is_refused(text, message):
+    with pytest.raises(UsageError, match=message):
+        config_in(text)
+
+
+def test_none_is_text_only_in_quotes():
+    with pytest.raises(UsageError, match="Write null"):
+        config_of("+env.kwargs.wind=None")
+    config = config_of("+env.kwargs.wind='None'")
+    Path("robot.yaml").write_bytes(as_yaml(config.plain()))
+    assert config_of("-cn", "robot").env.kwargs["wind"] == "None"
+
+
+def test_a_recipe_for_an_option_that_does_not_exist_is_refused():
+    Path("recipe").mkdir()
+    Path("recipe/mine.yaml").write_text("optim: {adam: {lr: 0.1}}")
+    with pytest.raises(UsageError, match="optim=adam, which does not exist"):
+        config_of("recipe=mine")

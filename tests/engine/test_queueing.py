@@ -123,7 +123,7 @@ def test_a_nan_that_is_read_late_is_still_named_and_never_saved(
 
 
 def test_a_recorded_evaluation_gives_the_eager_score(train, monkeypatch):
-    run = train("env=cartpole latency.obs.lag=0..2")
+    run = train("env=cartpole latency.obs.lag=0..2 eval.sample=false")
     file = run.path / "checkpoints/best.pt"
     checkpoint = torch.load(file)
     checkpoint["config"]["compile"] = True
@@ -132,5 +132,6 @@ def test_a_recorded_evaluation_gives_the_eager_score(train, monkeypatch):
     monkeypatch.setattr(Evaluator, "close", lambda self: evaluators.append(self) or close(self))
     with queueing():
         recorded = cli(f"eval {run} --json").json()
-    assert all(step.run != step.run_eagerly for step in evaluators[0]._player.steps)
+    player, _ = evaluators[0]._player(samples=False)
+    assert all(step.run != step.run_eagerly for step in player.steps)
     assert recorded["return_mean"] == run.summary["return_mean"]

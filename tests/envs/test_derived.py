@@ -44,6 +44,33 @@ class FromProperty(Pendulum):
         return state, reward * self.inertia, terminated
 
 
+def scaled(task, observation):
+    return observation * task.inertia
+
+
+class FromHelper(FromField):
+    @torch.no_grad()
+    def observe(self, state):
+        return scaled(self, Pendulum.observe(self, state))
+
+
+@dataclass
+class FromPart(Pendulum):
+    def __post_init__(self):
+        self.body = argparse.Namespace(mass=self.mass)
+
+    def observe(self, state):
+        return super().observe(state) * self.body.mass
+
+
+class FromClassBody(Pendulum):
+    mass = 1.0
+    inertia = mass * 0.3
+
+    def observe(self, state):
+        return super().observe(state) * self.inertia
+
+
 class Levelled(Pendulum):
     def start(self, random):
         SETTINGS.level += 1
@@ -52,7 +79,10 @@ class Levelled(Pendulum):
 
 @pytest.mark.parametrize(
     ("name", "missing"),
-    [("FromField", {"mass"}), ("FromAttribute", {"mass"}), ("FromProperty", set())],
+    [
+        *((f"From{x}", {"mass"}) for x in ("Field", "Attribute", "Helper", "Part", "ClassBody")),
+        ("FromProperty", set()),
+    ],
 )
 def test_only_the_parameter_behind_a_stored_constant_is_withheld(name, missing, monkeypatch):
     monkeypatch.setitem(sys.modules, "derived_tasks", sys.modules[__name__])

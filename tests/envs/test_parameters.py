@@ -9,8 +9,8 @@ from gymnasium.spaces import Box
 
 from harness import Driver, tiny_config
 from rlrun.sim import Task
-from rlrun.sim.task.env import load_task
 from rlrun.sim.task.parameters import effective_parameters
+from rlrun.sim.task.source import load_task
 
 BUILT_IN = ["pole", "cartpole", "pendulum", "acrobot", "mountain_car", "mountain_car_continuous"]
 

@@ -21,7 +21,7 @@ from rlrun.config.compose import compose
 from rlrun.launch.command_line import CommandLine
 from rlrun.launch.discovery import jobs_to_resume
 from rlrun.launch.grid import expand
-from rlrun.launch.jobs import MANIFEST, Manifest, folder_name
+from rlrun.launch.jobs import MANIFEST, Job, Manifest, folder_name
 from rlrun.runs.folder import Run, find_runs
 from rlrun.terminal import progress
 
@@ -207,3 +207,18 @@ class Doomed(Clock):
         if multiprocessing.parent_process():
             signal.raise_signal(number)
 """
+
+
+def test_the_first_command_finishes_an_extension_that_was_stopped():
+    line = f"train -m {TINY['ppo']} steps=64 seed=0,1 hydra.sweep.dir=sweep"
+    assert cli(line).status == 0
+    Manifest.read(Path("sweep")).record([Job(Path("sweep/seed=1"), changes={"steps": 128})])
+    assert cli(line).status == 0
+    assert [Run(Path(f"sweep/seed={seed}")).summary["steps"] for seed in (0, 1)] == [64, 128]
+
+
+def test_a_sweep_outlives_the_reader_of_its_output():
+    process = start(f"train -m {TINY['ppo']} steps=64 seed=0,1,2 hydra.sweep.dir=sweep")
+    process.stdout.close()
+    assert process.wait(120) == 0 and Run(Path("sweep/seed=2")).is_finished
+    process.stderr.close()

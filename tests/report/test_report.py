@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from harness import ROOT, cli, task, tiny_config
 from rlrun.config.keys import with_values
+from rlrun.config.parse import parse_config
 from rlrun.launch.jobs import Job, Manifest
 from rlrun.tools.report.statistics import (
     aggregate_curve,
@@ -207,8 +208,7 @@ def test_a_run_of_format_1_shares_its_group_with_a_new_one():
     old = Path(shutil.copytree(ROOT / "tests/data/format_1/ars", "runs/old"))
     requested = json.loads((old / "meta.json").read_text())["requested"]
     write_run("runs/new", 10)
-    today = requested | {"seed": 5, "backend": "auto", "precision": "auto", "episode_cap": "auto"}
-    today["policy"] = today["policy"] | {"distribution": "gaussian"}
+    today = parse_config(requested | {"seed": 5, "episode_cap": "auto"}).plain()
     Path("runs/new/meta.json").write_text(json.dumps({"requested": today}))
     Path("runs/new/config.yaml").write_text(yaml.safe_dump(today))
     (section,) = cli("report runs --json").json()["environments"]

@@ -42,7 +42,10 @@ def test_the_policy_takes_over_from_a_normalizer(train, key):
         (f"{wrapped('Centre')} {wrapped('Laps', key='train_wrappers')}", "Centre in env.wrappers"),
         (f"{wrapped('Centre')} env.id=tricky_envs:Ladder-v0", "Centre in env.wrappers"),
         ("env.id=tricky_envs:NormalView-v0", "NormalizeObservation in the env's registration"),
-        (tricky("SelfScaled"), "scales its observations by what it saw"),
+        *(
+            (tricky(name), "scales its observations by what it saw")
+            for name in ("SelfScaled", "SelfCentred", "SelfScaledPay", "ScaledByModule")
+        ),
         (wrapped("usual_stack"), "usual_stack in env.wrappers applies NormalizeObservation"),
         (wrapped(".NormalizeObservation", "Clip"), "Clip in env.wrappers works on the output"),
         (wrapped("Shift", key="train_wrappers"), "Shift in env.train_wrappers changes what"),

@@ -57,7 +57,8 @@ def test_train_wrappers_shape_training_and_no_score(train, algo, workers):
 @pytest.mark.parametrize(
     ("home", "workers"),
     [
-        *((home, 0) for home in ("self", "class", "dict", "module", "array", "list", "counter")),
+        *((home, 0) for home in ("self", "class", "dict", "module", "array", "list")),
+        *((home, 0) for home in ("counter", "cycle")),
         ("class", 2),
     ],
 )

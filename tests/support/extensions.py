@@ -245,3 +245,21 @@ class Casual(Algorithm):
         self.centre.grad = -(scores - float(np.mean(self.history))) @ self.noise
         self.adam.step()
         self.policy.weights.copy_(self.centre)
+
+
+class Patience:
+    """A callback that ends the run after some evaluations."""
+
+    def __init__(self, evaluations):
+        self.left = evaluations
+
+    def on_evaluation(self, event):
+        self.left -= 1
+        if not self.left:
+            event.stop()
+
+    def state_dict(self):
+        return {"left": self.left}
+
+    def load_state_dict(self, state):
+        self.left = state["left"]

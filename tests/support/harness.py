@@ -49,6 +49,18 @@ def gym(name, workers=0):
     return f"env=gym env.id=toy_envs:{name}-v0 env.workers={workers}"
 
 
+def everyday(name, workers=0, **kwargs):
+    """An env of `everyday_envs`, or with `workers=None` a task."""
+    given = "".join(f" +env.kwargs.{key}={value}" for key, value in kwargs.items())
+    if workers is None:
+        return f"env=task env.target=everyday_envs:{name}{given}"
+    return f"env=gym env.id=everyday_envs:{name}-v0 env.workers={workers}{given}"
+
+
+def logged(run, tag):
+    return [row[tag] for row in run.metrics if tag in row]
+
+
 def tiny_overrides(overrides=""):
     """Later overrides win. An algorithm that is neither PPO nor ARS has its own sizes."""
     is_ppo = "algo.target=" not in overrides or re.search("PPO|UsesTheBatch|Anneals", overrides)

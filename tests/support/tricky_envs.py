@@ -23,7 +23,9 @@ PROGRESS = {"level": 0}
 VISITS = np.zeros(50_000)
 HISTORY = [0] * 2000
 NUMBERS = itertools.count(1)
+TURNS = itertools.cycle(np.arange(1, 1000))
 DICE = np.random.default_rng()
+STATISTICS = wrappers.utils.RunningMeanStd()
 rounds = 0
 port = None
 alive = weakref.WeakSet()
@@ -105,6 +107,8 @@ class Ladder(Walk):
             self.level = sum(HISTORY)
         elif self.home == "counter":
             self.level = next(NUMBERS)
+        elif self.home == "cycle":
+            self.level = next(TURNS)
         else:
             self.level += 1
         return super().reset(**options)
@@ -180,6 +184,23 @@ class SelfScaled(Side):
     def look(self):
         self.past.append(super().look()[0])
         return np.float32([(self.seen - np.mean(self.past)) / np.std(self.past)])
+
+
+class SelfCentred(SelfScaled):
+    def look(self):
+        super().look()
+        return np.float32([self.seen - np.mean(self.past)])
+
+
+class SelfScaledPay(SelfScaled):
+    def pay(self, action):
+        return super().pay(action) / np.std(self.past)
+
+
+class ScaledByModule(Side):
+    def look(self):
+        STATISTICS.update(super().look())
+        return np.float32([(self.seen - STATISTICS.mean) / (STATISTICS.var**0.5 + 1)])
 
 
 class Widening(Ladder):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from rlrun.algos.learner.minibatch import Minibatch
 from rlrun.algos.rollouts import Decision
 from rlrun.core.noise import Random
-from rlrun.core.observations import Observations
+from rlrun.core.observations import MASK, Observations
 from rlrun.core.tensors import Tensors, borrow
 from rlrun.policy import Memory, Policy
 from rlrun.policy.policy import HIDDEN
@@ -36,20 +36,21 @@ class Model(FlatModule):
             parts.append(WeightLayout(for_training).initial(generator or torch.Generator()))
         self.weights = nn.Buffer(torch.cat([part.to(policy.weights) for part in parts]))
         self.views = self.layout.views(self.weights)
+        policy.exploration = {name: self.views[name] for name in policy.head.weights(initial_std)}
 
     def act(self, obs: Observations, memory: Memory, random: Random) -> Decision:
         """Sample from the policy, and store what `outputs` needs to run it again."""
         policy, weights = self.policy, self.views
         stored = policy.inputs(obs, memory) | {key: memory[key] for key in {HIDDEN} & memory.keys()}
-        features = policy.features(weights, stored)
-        outputs, hidden = policy.actor(weights, features, stored.get(HIDDEN))
+        outputs, hidden = policy.outputs(weights, stored, memory)
         choice = policy.head.sample(outputs, weights, random)
         return Decision(choice, policy.remember(memory, obs, choice, hidden), stored)
 
     def outputs(self, weights: Tensors, batch: Minibatch, features: Tensor | None = None) -> Tensor:
         """The actor's outputs for a minibatch, or for other `features` in place of its own."""
         features = self.policy.features(weights, batch) if features is None else features
-        return self.policy.actor.unroll(weights, features, *batch.recurrence(HIDDEN))
+        outputs = self.policy.actor.unroll(weights, features, *batch.recurrence(HIDDEN))
+        return self.policy.head.masked(outputs, batch[MASK] if self.policy.is_masked else None)
 
     def publish(self) -> None:
         """Copy the trained weights into the policy."""

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import ChainMap
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -20,8 +20,8 @@ from rlrun.algos.rollouts import Decision, Rollouts
 from rlrun.algos.setup import Setup
 from rlrun.config.section import refuse_if_set
 from rlrun.core.noise import Random, seeded_generator
-from rlrun.core.observations import CRITIC, Observations
-from rlrun.core.tensors import Tensors, as_tensors
+from rlrun.core.observations import CRITIC, MASK, Observations
+from rlrun.core.tensors import Tensors, as_tensors, cpu_copies
 from rlrun.engine import Step
 from rlrun.policy import Memory, Weight
 from rlrun.policy.distributions import Gaussian
@@ -29,6 +29,7 @@ from rlrun.policy.policy import HIDDEN
 from rlrun.sim.contract import Transition
 
 _FINAL = "final/"  # before the keys of the critic's inputs after a step
+_MEANING_OF_VALUES = {"gamma", "scale_rewards"}
 
 
 class PPO(Algorithm):
@@ -128,7 +129,7 @@ class PPO(Algorithm):
     def after_step(self, transition: Transition, memory: Memory) -> Tensors:
         """Keeps what the critic would be given if the episode went on."""
         inputs = self.model.inputs(transition.final_obs, memory)
-        stored = {_FINAL + key: value for key, value in inputs.items() if key != HIDDEN}
+        stored = {_FINAL + key: value for key, value in inputs.items() if key not in (HIDDEN, MASK)}
         return stored | {"discounted": self.reward_scale.follow(transition.reward, transition.done)}
 
     def estimate_advantages(self) -> None:
@@ -189,6 +190,21 @@ class PPO(Algorithm):
         return {"train/explained_variance": 1 - unexplained} | self.policy.head.scalars(
             self.model.views
         )
+
+    def stored_critic(self) -> dict[str, Any]:
+        return self.model.stored_critic() | {
+            "meaning": self.settings.model_dump(include=_MEANING_OF_VALUES),
+            "reward_scale": cpu_copies(self.reward_scale.statistics.state_dict()),
+        }
+
+    def load_critic(self, stored: dict[str, Any]) -> str | None:
+        for key in sorted(_MEANING_OF_VALUES):
+            if stored["meaning"][key] != getattr(self.settings, key):
+                return f"it was trained with algo.{key}={stored['meaning'][key]}"
+        if not self.model.load_critic(stored):
+            return "it has other inputs"
+        self.reward_scale.statistics.load_state_dict(stored["reward_scale"])
+        return None
 
     def _bootstrap(self, most_time_outs: int) -> None:
         rollout = self.rollout

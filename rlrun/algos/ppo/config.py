@@ -67,6 +67,12 @@ class PpoConfig(AlgoConfig):
         if not isinstance(policy, GruConfig):
             refuse_if_set(self, "algo.sequence_steps", "policy=gru")
 
+    def for_single_env(self) -> dict[str, int]:
+        usual = PpoConfig()
+        if self.num_envs != usual.num_envs:
+            return {}
+        return {"num_envs": 1, "rollout_steps": self.rollout_steps * self.num_envs}
+
     def search_space(self) -> dict[str, str]:
         return {
             "gamma": "choice(0.9,0.95,0.98,0.99,0.995,0.999)",

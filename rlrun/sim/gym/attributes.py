@@ -7,7 +7,7 @@ from gymnasium import Env
 
 from rlrun.core.generators import is_generator, seed_generator
 from rlrun.core.seeds import derive_seed
-from rlrun.sim.gym.factory import AnyEnv, layers_of
+from rlrun.sim.gym.layers import AnyEnv, layers_of
 from rlrun.variables.plain import fingerprint
 from rlrun.variables.reach import Variable, is_trusted
 

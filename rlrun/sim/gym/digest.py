@@ -8,7 +8,7 @@ import cloudpickle
 import gymnasium
 
 from rlrun.sim.blame import FAILURES, pass_on_stop
-from rlrun.sim.gym.factory import AnyEnv, layers_of
+from rlrun.sim.gym.layers import AnyEnv, layers_of
 from rlrun.sim.gym.score import Scorekeeper
 
 

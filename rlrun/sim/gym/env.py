@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlrun.sim.contract import Batch, EpisodeTotals
+from rlrun.core.reports import OWN_LENGTH, OWN_RETURN, Totals
+from rlrun.sim.contract import Batch, Reports
 from rlrun.sim.exchange import Exchange
 from rlrun.sim.gym.group import GymGroup
 from rlrun.sim.gym.journal import LONGEST_REPLAY, Journal, Round
@@ -29,9 +30,10 @@ class GymEnv(HostEnv):
         factory = stack.factory
         if batch.renders:
             factory = dataclasses.replace(factory, kwargs=source.rendering_factory().kwargs)
+        is_varied = batch.factors or source.settings or spec.is_single
         self._setup = setup = GymSetup(
             factory,
-            spec.observations,
+            spec.all_observations,
             spec.actions,
             batch.size,
             batch.autoreset,
@@ -40,7 +42,9 @@ class GymEnv(HostEnv):
             stack.generators,
             keeps_score=stack.hides_score,
             shares_variables=bool(stack.shared),
-            may_be_reused=batch.is_scored and stack.is_self_contained and not batch.factors,
+            may_be_reused=batch.is_scored and stack.is_self_contained and not is_varied,
+            settings=source.settings,
+            seeds_once=source.seeds_once and not batch.is_scored,
         )
         self._group: GymGroup | GymPool
         timeout = source.config.timeout
@@ -48,17 +52,21 @@ class GymEnv(HostEnv):
             self._group = GymPool(setup, workers, timeout)
             exchange = self._group.exchange
         else:
-            exchange = Exchange(spec.observations, spec.actions, batch.size)
+            exchange = Exchange(spec.all_observations, spec.actions, batch.size)
             self._group = GymGroup(setup, range(batch.size), exchange, stack.shared, timeout)
         super().__init__(spec, batch, exchange)
         # Without autoreset, episodes end with their iteration. A replay then serves only for what
         # they may have left behind.
-        is_replayed = not batch.is_scored and (batch.autoreset or not stack.is_stock)
+        is_replayed = spec.can_resume and not batch.is_scored
+        is_replayed &= batch.autoreset or not stack.is_stock
         self._journal = Journal(exchange, batch.autoreset) if is_replayed else None
+        self._follows_progress = stack.has_progress_hook or bool(source.settings)
+        exchange.progress[:] = 1
         self._lost: str | None = None
         self._unrestored: list[str] = []
 
     def start_episodes(self) -> None:
+        self._tell_progress()
         self._group.reset()
         if self._journal:
             self._journal.start_round()
@@ -66,12 +74,13 @@ class GymEnv(HostEnv):
     def step_active(self) -> None:
         if self._journal:
             self._journal.add_step()
+        self._tell_progress()
         self._group.step()
 
-    def take_own_episodes(self) -> EpisodeTotals | None:
-        if not self._setup.keeps_score:
-            return None
-        return EpisodeTotals(*map(sum, zip(*self._group.take_episodes(), strict=True)))
+    def take_reports(self) -> Reports:
+        # The tags alone say that training is to go by the env's own episodes.
+        own: Totals = {OWN_RETURN: (0, 0), OWN_LENGTH: (0, 0)} if self._setup.keeps_score else {}
+        return Reports.of_envs([own | totals for totals in self._group.take_reports()])
 
     def render(self) -> np.ndarray | None:
         return next(iter(self._group.render()), None)
@@ -111,9 +120,15 @@ class GymEnv(HostEnv):
             is_replayed = self._replay(self._journal, state)
         if self._lost:
             self._group.discard()
+        if self.spec.is_single and self.batch.autoreset:
+            self._lost = "a live env cannot be put back where it was"
         self._group.restore(now)
-        self.take_own_episodes()  # those of the replay were counted when they were first played
+        self._group.take_reports()  # those of the replay were counted when they were first played
         self._unrestored = sorted({*self._group.unrestored(members)}) if is_replayed else []
+
+    def _tell_progress(self) -> None:
+        if self._follows_progress and self.batch.progress is not None:
+            self.exchange.progress[:] = float(self.batch.progress)
 
     def _counters(self) -> list[np.ndarray]:
         exchange = self.exchange
@@ -139,7 +154,8 @@ class GymEnv(HostEnv):
                 self._lost = f"an episode was too long to replay (over {LONGEST_REPLAY:,} steps)"
             return False
         self._group.restore([member["at_start"] for member in state["members"]])
-        if failures := self._group.replay(rounds):
+        progress = [member["progress"] for member in state["members"]]
+        if failures := self._group.replay(rounds, progress):
             self._lost = f"replaying its episodes failed ({failures[0]})"
             return False
         present = (*self._counters(), *exchange.observations)
@@ -160,7 +176,7 @@ def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
         return state
     seeds = state["counters"][0]
     return state | {
-        "members": [{"now": {}, "at_start": {}, "changed": {}}] * len(seeds),
+        "members": [{"now": {}, "at_start": {}, "progress": [], "changed": {}}] * len(seeds),
         "first_seeds": seeds,
         "counters": [*state["counters"], seeds.new_zeros(len(seeds), 2)],
         "rounds": [[seeds, *state["actions"]]],
@@ -176,6 +192,8 @@ def _arrays(tensors: Iterable[Tensor]) -> list[np.ndarray]:
 
 
 def _worker_count(source: GymSource, batch: Batch) -> int:
+    if source.spec.is_single:
+        return 0
     if isinstance(source.config.workers, int):
         return min(source.config.workers, batch.size)
     most = min(batch.cores, batch.size)

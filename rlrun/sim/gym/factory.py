@@ -12,9 +12,9 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from rlrun.core.generators import ALL_GENERATORS, repeatably, seed_generators
+from rlrun.sim.gym.layers import AnyEnv
+from rlrun.sim.gym.live import Instance
 from rlrun.sim.mujoco.log import quiet_about_own_models
-
-AnyEnv = gymnasium.Env[Any, Any]
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,12 @@ class GymFactory:
     kwargs: dict[str, Any]
     wrappers: tuple[Wrapping, ...] = ()
     train_wrappers: tuple[Wrapping, ...] = ()
+    instance: Instance | None = None  # which is lent out in place of a new env
 
     def __call__(self) -> AnyEnv:
-        env = self.make_registered()
+        return self.wrap(self.make_registered())
+
+    def wrap(self, env: AnyEnv) -> AnyEnv:
         for wrapping in (*self.wrappers, *self.train_wrappers):
             env = wrapping(env)
         return env
@@ -56,6 +59,8 @@ class GymFactory:
 
     def make_registered(self) -> AnyEnv:
         """The env as `gymnasium.make` gives it."""
+        if self.instance:
+            return self.instance.lend()
         gymnasium.registry.setdefault(self.registration.id, self.registration)
         kwargs = {"disable_env_checker": True} | copy.deepcopy(self.kwargs)
         with quiet_about_own_models(self.registration):
@@ -75,16 +80,3 @@ def unpickle_user_code(path: list[str], module: str, pickled: bytes) -> Any:
     import_repeatably(module)
     seed_generators(ALL_GENERATORS, 0)
     return pickle.loads(pickled)
-
-
-def close_env(env: AnyEnv) -> None:
-    """Also drop the hooks on its layers, whose reference cycles would keep it in memory."""
-    env.close()
-    for layer in layers_of(env):
-        vars(layer).pop("step", None)
-        vars(layer).pop("reset", None)
-
-
-def layers_of(env: Any) -> list[Any]:
-    """The bare env, and then its wrappers."""
-    return [*layers_of(env.env), env] if isinstance(env, gymnasium.Wrapper) else [env]

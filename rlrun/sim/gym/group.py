@@ -6,17 +6,18 @@ Workers import this module, so it does without torch and they start quickly.
 import contextlib
 import itertools
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from rlrun.core.reports import Totals
 from rlrun.core.seeds import derive_seed
 from rlrun.errors import RunError
 from rlrun.sim.blame import FAILURES, describe_failure, pass_on_stop
 from rlrun.sim.exchange import Exchange
-from rlrun.sim.gym.factory import layers_of
 from rlrun.sim.gym.journal import Round
+from rlrun.sim.gym.layers import layers_of
 from rlrun.sim.gym.member import GymSetup, Member
 from rlrun.sim.gym.score import as_number
 from rlrun.sim.hangs import HangWatch, Hung, describe_hang
@@ -45,6 +46,7 @@ class GymGroup:
         self._members: dict[int, Member] = {}
         self._is_reusable = setup.may_be_reused
         self._when_new: list[bytes | None] = []  # each env's digest after its first reset
+        self._past_progress: Iterator[float] = iter(())  # at the resets that are being replayed
         self._calls = itertools.count(1)
         self._timeout = timeout
         self._shared = shared or SharedVariables()
@@ -52,7 +54,7 @@ class GymGroup:
             self._for_each(indices[:1], self._find_shared_variables, _MAKING)
         if not setup.is_scored:
             self._shared.begin_training()
-        self._watch = HangWatch(timeout, lambda: exchange.progress(indices)) if timeout else None
+        self._watch = HangWatch(timeout, lambda: exchange.activity(indices)) if timeout else None
 
     def reset(self) -> None:
         """A scored episode is played in a new env, or in one that cannot be told from new."""
@@ -77,15 +79,11 @@ class GymGroup:
         """Close the envs, so that the next episodes are played in new ones."""
         self._for_each(list(self._members), lambda env: self._members.pop(env).close(), "close")
 
-    def take_episodes(self) -> list[tuple[int, float, int]]:
-        """Each env's own episodes since the last call. Without autoreset, cut ones count too."""
-        totals = []
-        for env, member in self._members.items():
-            assert member.scorekeeper
-            if not self._setup.autoreset and self._exchange.active[env]:
-                member.scorekeeper.end_episode()
-            totals.append(member.scorekeeper.take_episodes())
-        return totals
+    def take_reports(self) -> list[Totals]:
+        for env, member in () if self._setup.autoreset else self._members.items():
+            if self._exchange.active[env]:
+                member.end_episode()
+        return [member.tally.take() for member in self._members.values()]
 
     def save(self) -> list[dict[str, Any]]:
         saved: list[dict[str, Any]] = []
@@ -100,11 +98,22 @@ class GymGroup:
         members = self._members
         self._for_each(members, lambda env: members[env].load(states[env]), "load_state_dict")
 
-    def replay(self, rounds: Sequence[Round]) -> list[str]:
-        """Play each env's steps again since it last began anew. Returns any failure."""
-        replay = self._replay_running if self._setup.autoreset else self._replay_whole
+    def replay(self, rounds: Sequence[Round], progress: Sequence[Sequence[float]]) -> list[str]:
+        """Play each env's steps again since it last began anew. Returns any failure.
+
+        `progress` is what each env was told at its resets in that time.
+        """
+        play = self._replay_running if self._setup.autoreset else self._replay_whole
+
+        def replay(env: int) -> None:
+            self._past_progress = iter(progress[env])
+            try:
+                play(env, rounds)
+            finally:
+                self._past_progress = iter(())
+
         try:
-            self._for_each(self._indices, lambda env: replay(env, rounds), "a replay")
+            self._for_each(self._indices, replay, "a replay")
         except RunError as error:
             return [str(error)]
         return []
@@ -178,12 +187,18 @@ class GymGroup:
             self._shared = SharedVariables(Reach(layers_of(env)).variables)
 
     def _make(self, env: int) -> None:
-        seed = derive_seed(int(self._exchange.first_seeds[env]), "make")
-        self._members[env] = Member(self._setup, env, seed, self._shared)
+        exchange, setup = self._exchange, self._setup
+        seed = derive_seed(int(exchange.first_seeds[env]), "make")
+        progress, episode_seed = float(exchange.progress[env]), exchange.episode_seed(env)
+        values = {each: each.value(progress, episode_seed) for each in setup.settings}
+        self._members[env] = Member(setup, env, seed, self._shared, values)
 
     def _reset(self, env: int) -> None:
-        exchange = self._exchange
-        observation, began_anew = self._members[env].reset(exchange.episode_seed(env))
+        exchange, member = self._exchange, self._members[env]
+        progress = next(self._past_progress, float(exchange.progress[env]))
+        observation, info, began_anew = member.reset(exchange.episode_seed(env), progress)
+        if self._setup.actions.mask:
+            exchange.masks[env] = member.read_mask(observation, info)
         if not began_anew:
             exchange.carried[env] += (1, exchange.ages[env])
         elif self._setup.keeps_score:
@@ -192,9 +207,11 @@ class GymGroup:
         self._setup.observations.write_row(exchange.observations, env, observation)
 
     def _step(self, env: int, actions: Sequence[np.ndarray] | None = None) -> None:
-        exchange = self._exchange
+        exchange, member = self._exchange, self._members[env]
         action = self._setup.actions.row_as_sample(actions or exchange.actions, env)
-        observation, reward, terminated, truncated, _ = self._members[env].step(action)
+        observation, reward, terminated, truncated, info = member.step(action)
+        if info:
+            member.tally.add_step(info)
         reward = as_number(reward)
         exchange.rewards[env] = reward
         exchange.returns[env] += reward
@@ -203,12 +220,15 @@ class GymGroup:
         exchange.ages[env] += 1
         self._setup.observations.write_row(exchange.observations, env, observation)
         if terminated or truncated:
+            member.tally.end_episode()
             self._setup.observations.write_row(exchange.finals, env, observation)
             if self._setup.autoreset:
                 exchange.episodes[env] += 1
                 self._reset(env)
             else:
                 exchange.active[env] = False
+        elif self._setup.actions.mask:
+            exchange.masks[env] = member.read_mask(observation, info)
 
     def _replay_running(self, env: int, rounds: Sequence[Round]) -> None:
         """With autoreset there is one round, whose steps run up to now."""

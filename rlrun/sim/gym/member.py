@@ -11,9 +11,21 @@ from rlrun.core.generators import ALL_GENERATORS, seed_generators
 from rlrun.core.spaces import Space
 from rlrun.sim.gym.attributes import OwnGenerators, attribute_fingerprints
 from rlrun.sim.gym.digest import digest
-from rlrun.sim.gym.factory import GymFactory, close_env
+from rlrun.sim.gym.factory import GymFactory
+from rlrun.sim.gym.info import InfoTally
+from rlrun.sim.gym.layers import close_env, layers_of
+from rlrun.sim.gym.live import Lease
+from rlrun.sim.gym.masks import read_mask
 from rlrun.sim.gym.physics import RandomizedPhysics
 from rlrun.sim.gym.score import Scorekeeper, Step, reward_source
+from rlrun.sim.gym.settings import (
+    Setting,
+    Values,
+    assign,
+    for_constructor,
+    make_with,
+    progress_hooks,
+)
 from rlrun.sim.gym.state import LastingState
 from rlrun.variables.shared import SharedVariables
 
@@ -40,6 +52,8 @@ class GymSetup:
     keeps_score: bool  # whether a wrapper may hide the env's own reward or episodes
     shares_variables: bool
     may_be_reused: bool  # for another score, if a reset makes it as it was when new
+    settings: tuple[Setting, ...]
+    seeds_once: bool
 
 
 class Member:
@@ -48,41 +62,49 @@ class Member:
     In a scored batch it also has a copy of its own of what its class and module hold.
     """
 
-    def __init__(self, setup: GymSetup, index: int, seed: int, shared: SharedVariables) -> None:
-        self._setup, self._shared, self._seed = setup, shared, seed
+    def __init__(
+        self, setup: GymSetup, index: int, seed: int, shared: SharedVariables, values: Values
+    ) -> None:
+        """`values` are those of its first episode's settings."""
+        self._setup, self._index, self._shared, self._seed = setup, index, shared, seed
         self._own_values = shared.first_values() if setup.is_scored else []
-        self.scorekeeper: Scorekeeper | None = None
-        if setup.generators:
-            seed_generators(ALL_GENERATORS, seed)
-        start = time.perf_counter()
-        self.env = self._call(self._make)
-        self._is_slow_to_make = time.perf_counter() - start > _SECONDS_WORTH_REUSE
-        self._physics = RandomizedPhysics(self.env, setup.factors, index) if setup.factors else None
-        # An env that needs no guard pays for none.
-        is_guarded = setup.generators or shared.has_generators or self._own_values
-        self.step: Callable[[Any], Step] = self._guarded_step if is_guarded else self.env.step
-        self._lasting, self._own_generators = LastingState(self.env), OwnGenerators(self.env)
+        self.tally = InfoTally()
         self._at_start: dict[str, str] = {}
+        self._progress_at_resets: list[float] = []  # since the env itself began anew
         self._is_as_made = True
         self._is_inspected = index < _INSPECTED_ENVS and not setup.is_scored
-        self._first_attributes = attribute_fingerprints(self.env) if self._is_inspected else {}
+        self._open(values)
 
-    def reset(self, seed: int) -> tuple[Any, bool]:
-        """The first observation, and whether the env itself began anew.
+    def reset(self, seed: int, progress: float) -> tuple[Any, Any, bool]:
+        """The first observation and info, and whether the env itself began anew.
 
         A wrapper may end an episode, as at a lost life, while the env's own goes on.
         """
-        keeper, self._seed = self.scorekeeper, seed
-        resets = keeper.resets if keeper else 0
+        setup, self._seed = self._setup, seed
         # A replay needs no state for a new env, whose `state_dict` may not work before a reset.
-        needs_state = not (self._is_as_made or self._setup.is_scored)
-        before, self._is_as_made = self._lasting.save() if needs_state else {}, False
+        before = {} if self._is_as_made or setup.is_scored else self._lasting.save()
+        if setup.settings or self._progress_hooks:
+            self._apply_settings(progress, before)
+        keeper = self.scorekeeper
+        resets = keeper.resets if keeper else 0
         self._own_generators.seed(seed)
-        observation, _ = self._call(self._reset, seed)
-        if keeper and keeper.resets == resets:
-            return observation, False
-        self._at_start = before
-        return observation, True
+        is_seeded, self._is_as_made = self._is_as_made or not setup.seeds_once, False
+        observation, info = self._call(self._reset, seed, is_seeded)
+        self.tally.begin_episode(info)
+        began_anew = not (keeper and keeper.resets == resets)
+        if began_anew:
+            self._at_start, self._progress_at_resets = before, []
+        self._progress_at_resets.append(progress)
+        return observation, info, began_anew
+
+    def read_mask(self, observation: Any, info: Any) -> np.ndarray:
+        return self._call(read_mask, self._setup.actions, self.env, observation, info)
+
+    def end_episode(self) -> None:
+        """For one that is cut short."""
+        self.tally.end_episode()
+        if self.scorekeeper:
+            self.scorekeeper.end_episode()
 
     def digest(self, observation: Any) -> bytes | None:
         """A hash of all its state, or None if that cannot be had or costs more than a new env."""
@@ -95,10 +117,17 @@ class Member:
 
     def save(self) -> dict[str, Any]:
         """The lasting state now and where a replay starts, and what to check that replay by."""
+        for lease in filter(lambda layer: isinstance(layer, Lease), layers_of(self.env)):
+            lease.take_over()
         attributes = attribute_fingerprints(self.env) if self._is_inspected else {}
         changed = dict(attributes.items() - self._first_attributes.items())
         changed |= self._shared.changes() if self._is_inspected else {}
-        return {"now": self._lasting.save(), "at_start": self._at_start, "changed": changed}
+        return {
+            "now": self._lasting.save(),
+            "at_start": self._at_start,
+            "progress": list(self._progress_at_resets),
+            "changed": changed,
+        }
 
     def load(self, state: dict[str, str]) -> None:
         self._lasting.load(state)
@@ -111,11 +140,42 @@ class Member:
         present = attribute_fingerprints(self.env) | self._shared.changes()
         return [name for name, value in saved["changed"].items() if present.get(name) != value]
 
-    def _make(self) -> Any:
+    def _open(self, values: Values) -> None:
+        setup = self._setup
+        self.scorekeeper: Scorekeeper | None = None
+        if setup.generators:
+            seed_generators(ALL_GENERATORS, self._seed)
+        start = time.perf_counter()
+        self.env = env = self._call(self._make, values)
+        self._is_slow_to_make = time.perf_counter() - start > _SECONDS_WORTH_REUSE
+        self._made_with, self._progress_hooks = for_constructor(values), progress_hooks(env)
+        self._physics = (
+            RandomizedPhysics(env, setup.factors, self._index) if setup.factors else None
+        )
+        # An env that needs no guard pays for none.
+        is_guarded = setup.generators or self._shared.has_generators or self._own_values
+        self.step: Callable[[Any], Step] = self._guarded_step if is_guarded else env.step
+        self._lasting = LastingState(env, setup.seeds_once)
+        self._own_generators = OwnGenerators(env)
+        self._first_attributes = attribute_fingerprints(env) if self._is_inspected else {}
+
+    def _apply_settings(self, progress: float, lasting: dict[str, str]) -> None:
+        values = {each: each.value(progress, self._seed) for each in self._setup.settings}
+        if for_constructor(values) != self._made_with:
+            if self.scorekeeper:
+                self.scorekeeper.end_episode()
+            self.close()
+            self._open(values)
+            self._lasting.load(lasting)
+        assign(self.env, values)
+        for hook in self._progress_hooks:
+            self._call(hook, progress)
+
+    def _make(self, values: Values) -> Any:
         factory = self._setup.make
-        env = factory.make_registered()
+        env = make_with(factory, values)
         if self._setup.keeps_score:
-            self.scorekeeper = Scorekeeper(reward_source(env))
+            self.scorekeeper = Scorekeeper(reward_source(env), self.tally)
         for wrapping in factory.wrappers:
             env = wrapping(env)
         if self.scorekeeper:
@@ -124,8 +184,10 @@ class Member:
             env = wrapping(env)
         return env
 
-    def _reset(self, seed: int) -> Any:
-        return self._physics.reset(seed) if self._physics else self.env.reset(seed=seed)
+    def _reset(self, seed: int, is_seeded: bool) -> Any:
+        if self._physics:
+            return self._physics.reset(seed, is_seeded)
+        return self.env.reset(seed=seed if is_seeded else None)
 
     def _guarded_step(self, action: Any) -> Step:
         self._seed += _SEED_STRIDE

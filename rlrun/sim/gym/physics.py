@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -9,8 +10,11 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 import numpy as np
 
-from rlrun.sim.gym.factory import layers_of
-from rlrun.sim.mujoco.physics_calls import Binding, applies_forces, physics_readers, sets_physics
+from rlrun.sim.blame import FAILURES, pass_on_stop
+from rlrun.sim.gym.layers import layers_of
+from rlrun.sim.gym.masks import random_steps
+from rlrun.sim.mujoco.physics_calls import Binding, physics_readers, sets_physics
+from rlrun.variables.reach import is_trusted
 
 if TYPE_CHECKING:
     from rlrun.sim.mujoco.physics import ScalableModel
@@ -25,22 +29,21 @@ def physical_parameters(env: gymnasium.Env[Any, Any]) -> tuple[str, ...]:
     from rlrun.sim.mujoco.physics import parameters_of
 
     parameters = parameters_of(model)
-    if applies_forces(type(env.unwrapped)) and not _drives_actuators(env):
+    if not is_trusted(type(env.unwrapped)) and not _drives_actuators(env):
         return tuple(name for name in parameters if name != "motor_strength")
     return parameters
 
 
 def _drives_actuators(env: gymnasium.Env[Any, Any]) -> bool:
     """Whether any actuator exerts a force in a few random steps. It uses the env up."""
-    env.action_space.seed(0)
-    env.reset(seed=0)
-    for _ in range(_TRIAL_STEPS):
-        is_over = any(env.step(env.action_space.sample())[2:4])
-        data = getattr(env.unwrapped, "data", None)
-        if data is None or data.actuator_force.any():
-            return True
-        if is_over:
-            env.reset()
+    try:
+        for _ in itertools.islice(random_steps(env), _TRIAL_STEPS):
+            data = getattr(env.unwrapped, "data", None)
+            if data is None or data.actuator_force.any():
+                return True
+    except FAILURES as error:  # the run itself will meet the fault, and report it in full
+        pass_on_stop(error)
+        return True
     return False
 
 
@@ -67,12 +70,13 @@ class RandomizedPhysics:
         if any(sets_physics(type(layer), "step") for layer in layers_of(env)):
             vars(env)["step"] = functools.partial(self._on_unscaled_model, env.step)
 
-    def reset(self, episode_seed: int) -> tuple[Any, dict[str, Any]]:
+    def reset(self, episode_seed: int, is_seeded: bool = True) -> tuple[Any, dict[str, Any]]:
         """Start an episode with new factors, and return what the env's `reset` does."""
         from rlrun.sim.mujoco.physics import draw_factors
 
         self._factors = draw_factors(self._ranges, self._index, episode_seed)
-        observation, info = self._on_unscaled_model(self._env.reset, seed=episode_seed)
+        seed = episode_seed if is_seeded else None
+        observation, info = self._on_unscaled_model(self._env.reset, seed=seed)
         self._scale()
         return observation, info
 

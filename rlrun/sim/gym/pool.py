@@ -20,6 +20,7 @@ from typing import IO, Any
 
 import cloudpickle
 
+from rlrun.core.reports import Totals
 from rlrun.core.signals import JOB_SIGNALS, blocking_signals
 from rlrun.errors import RunError
 from rlrun.sim.exchange import Exchange
@@ -68,8 +69,8 @@ class GymPool:
     def discard(self) -> None:
         self._call("discard")
 
-    def take_episodes(self) -> list[tuple[int, float, int]]:
-        return self._gather("take_episodes")
+    def take_reports(self) -> list[Totals]:
+        return self._gather("take_reports")
 
     def save(self) -> list[dict[str, Any]]:
         return self._gather("save")
@@ -77,8 +78,8 @@ class GymPool:
     def restore(self, states: Sequence[dict[str, str]]) -> None:
         self._call("restore", states)
 
-    def replay(self, rounds: Sequence[Round]) -> list[str]:
-        return self._gather("replay", rounds)
+    def replay(self, rounds: Sequence[Round], progress: Sequence[Sequence[float]]) -> list[str]:
+        return self._gather("replay", rounds, progress)
 
     def unrestored(self, saved: Sequence[dict[str, Any]]) -> list[str]:
         return self._gather("unrestored", saved)
@@ -140,7 +141,7 @@ class _Worker:
         progress, quiet = None, 0
         while not self._poller.poll(1000 * timeout / LOOKS_PER_TIMEOUT):
             # A long call, such as a replay, is not a hang as long as it gets on.
-            before, progress = progress, self._exchange.progress(self.envs)
+            before, progress = progress, self._exchange.activity(self.envs)
             quiet = quiet + 1 if progress == before else 1
             if quiet >= LOOKS_PER_TIMEOUT:
                 self._process.send_signal(HANG_SIGNAL)  # prints where it is stuck

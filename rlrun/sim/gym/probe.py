@@ -22,7 +22,8 @@ from rlrun.core.signals import outlive_job_signals
 from rlrun.errors import RunError
 from rlrun.sim.blame import FAILURES, pass_on_stop
 from rlrun.sim.gym.attributes import attribute_fingerprints
-from rlrun.sim.gym.factory import GymFactory, layers_of, unpickle_user_code
+from rlrun.sim.gym.factory import GymFactory, unpickle_user_code
+from rlrun.sim.gym.layers import layers_of
 from rlrun.sim.gym.rig import Call, Conduct, Rig, Spy, flat, is_close, is_equal, stage_state
 from rlrun.sim.gym.state import LastingState
 from rlrun.sim.hangs import watching_calls
@@ -38,7 +39,7 @@ _WEARING_SECONDS = 1.0
 _SEED_SHIFTS = (100, 200, 300, 400)
 # A change that is this many times as large as its variation with the seed is no noise.
 _SYSTEMATIC = 3.0
-_ANOTHER_SCALE, _SAME_SIGNAL = 1e-3, 0.95
+_NOTICEABLE, _SAME_SIGNAL = 1e-3, 0.95
 
 
 @dataclass
@@ -146,25 +147,29 @@ def _moves_on(rig: Rig, opening: Sequence[Call]) -> bool:
 def _normalizes_itself(
     new_rig: Callable[[], AbstractContextManager[Rig]], opening: Sequence[Call]
 ) -> bool:
-    """Whether two envs with equally long, but different, pasts show one episode at two scales.
+    """Whether two envs with equally long, but different, pasts show one episode in two ways.
 
-    A curriculum goes by the length of the past, or changes more than the scale.
+    A curriculum goes by the length of the past, or changes more than the scale and the offset.
     """
-    views, outcomes = [], []
+    views, rewards = [], []
     for past in (1000, 2000):
         with new_rig() as rig:
             for shift in _SEED_SHIFTS:
                 rig.repeat(0, opening, is_taped=False, shift=past + shift)
             calls = rig.repeat(0, opening, is_taped=False)
         views.append(np.array([flat(call.result[0]) for call in calls]))
-        outcomes.append([call.result[1:] for call in calls])
-    if views[0].shape != views[1].shape or not is_equal(*outcomes):
+        rewards.append(flat([call.result[1:2] for call in calls]))
+    if views[0].shape != views[1].shape:
         return False
     first, second = (view - view.mean(0) for view in views)
-    with np.errstate(all="ignore"):  # a constant value has neither, and so does not count
+    with np.errstate(all="ignore"):  # a constant value gives NaN, and so does not count
         scales = first.std(0) / second.std(0)
         correlations = (first * second).mean(0) / (first.std(0) * second.std(0))
-    is_changed = np.abs(scales - 1) > _ANOTHER_SCALE
+        offsets = (views[0] - views[1]).mean(0) / np.where(first.any(0), first.std(0), np.nan)
+    is_changed = np.abs(scales - 1) > _NOTICEABLE
+    # An env that starts where it stopped has an offset too, but then its rewards show that.
+    if is_equal(*rewards) and len(set(rewards[0])) > 1:
+        is_changed |= np.abs(offsets) > _NOTICEABLE
     return bool(is_changed.any() and (correlations[is_changed] > _SAME_SIGNAL).all())
 
 

@@ -19,7 +19,9 @@ from rlrun.core.actions import ActionLayout
 from rlrun.core.signals import JOB_SIGNALS, blocking_signals
 from rlrun.core.spaces import Leaf, Space
 from rlrun.sim.contract import Review
-from rlrun.sim.gym.factory import GymFactory, layers_of
+from rlrun.sim.gym.factory import GymFactory
+from rlrun.sim.gym.layers import layers_of
+from rlrun.sim.gym.live import Lease
 from rlrun.sim.gym.probe import Findings, probe
 from rlrun.sim.gym.rig import Conduct
 from rlrun.sim.gym.source import GymSource, Stack
@@ -36,6 +38,7 @@ _INERT = (
     wrappers.RecordEpisodeStatistics,
     wrappers.RecordVideo,
     wrappers.TimeLimit,
+    Lease,
 )
 # These only move values about, so it does not matter whether they were normalized first.
 _REARRANGING = (
@@ -140,8 +143,11 @@ def review_env(
 
 def _findings(source: GymSource, stack: Stack) -> Findings:
     factory, config = stack.factory, source.config
-    if stack.is_stock and not stack.is_wrapped:
+    if (stack.is_stock or source.spec.is_single) and not stack.is_wrapped:
         return Findings()
+    if source.spec.is_single:  # which is never new, so only what its wrappers did counts
+        found = probe(factory, stack.shared, config.timeout)
+        return Findings(found.stages, observations=found.observations, unsavable=found.unsavable)
     if config.workers in ("auto", 0):
         return probe(factory, stack.shared, config.timeout)
     # Whoever asks for workers may have an env that crashes. A hang is then the run's to report.

@@ -22,7 +22,9 @@ import numpy as np
 from rlrun.core.generators import ALL_GENERATORS, seed_generators
 from rlrun.sim.blame import FAILURES, pass_on_stop
 from rlrun.sim.gym.attributes import OwnGenerators
-from rlrun.sim.gym.factory import GymFactory, close_env, layers_of
+from rlrun.sim.gym.factory import GymFactory
+from rlrun.sim.gym.layers import close_env, layers_of
+from rlrun.sim.gym.masks import made_legal
 from rlrun.sim.hangs import Calls
 from rlrun.variables.shared import SharedVariables
 
@@ -69,6 +71,7 @@ class Spy:
         self.calls: list[Call] = []
         self.tape: Iterator[Call] | None = None
         self._observation: Any = None
+        self._last_seen: tuple[Any, Any] = (None, None)  # the stage's real observation and info
         self._methods = {"step": env.step, "reset": env.reset}
         self._is_inside = self._is_over = False
         vars(env).update(step=self.step, reset=self.reset)
@@ -101,13 +104,19 @@ class Spy:
             self._note(call, self.beneath._observation)
         return *result, info
 
+    def made_legal(self, action: Any) -> Any:
+        return made_legal(action, self.env, *self._last_seen)
+
     def _enter(self, method: str, argument: Any) -> Any:
         function, self._is_inside = self._methods[method], True
+        if method == "step" and not self.beneath:  # a tape may have misled the stages above
+            argument = self.made_legal(argument)
         try:
             result = function(argument) if method == "step" else function(**argument)
         finally:
             self._is_inside = False
         self._is_over = method == "step" and any(result[2:4])
+        self._last_seen = (result[0], result[-1])
         return result
 
     def _note(self, call: Call, given: Any) -> None:
@@ -155,7 +164,7 @@ class Rig:
             if is_over:
                 self._play(top, "reset", {"seed": next(seeds)})
             try:
-                is_over = self._play(top, "step", actions.sample()).is_last
+                is_over = self._play(top, "step", top.made_legal(actions.sample())).is_last
             except FAILURES as error:
                 pass_on_stop(error)
                 is_over = True

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from gymnasium import wrappers
 
-from rlrun.sim.gym.factory import AnyEnv, layers_of
+from rlrun.core.reports import OWN_LENGTH, OWN_RETURN
+from rlrun.sim.gym.info import InfoTally
+from rlrun.sim.gym.layers import AnyEnv, layers_of
+from rlrun.sim.gym.live import Lease
 
 Step = tuple[Any, Any, bool, bool, dict[str, Any]]
 
-# What `gymnasium.make` puts around every env.
-PASSIVE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
+# What `gymnasium.make` puts around every env, and what stands for it if it is a live one.
+PASSIVE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, Lease)
 
 
 def reward_source(registered: AnyEnv) -> AnyEnv:
@@ -21,6 +24,8 @@ def reward_source(registered: AnyEnv) -> AnyEnv:
     Wrappers that come with the registration are part of the task. A normalizer is not: its rewards
     have another scale in every episode.
     """
+    if isinstance(registered, Lease):
+        return registered  # the layers beneath it are shared
     source, *others = layers_of(registered)
     for layer in others:
         if isinstance(layer, wrappers.NormalizeReward):
@@ -40,13 +45,13 @@ class Scorekeeper:
     It replaces methods and adds no layer, so each wrapper still finds the env that it expects.
     """
 
-    def __init__(self, source: AnyEnv) -> None:
+    def __init__(self, source: AnyEnv, tally: InfoTally) -> None:
+        self._tally = tally
         self.resets = 0  # that reached the source
         self._tap(source)
         # Since the last outer step, which may be many inner ones. None if it was not a number.
         self._earned: float | None = 0.0
         self._return, self._length = 0.0, 0
-        self._ended = (0, 0.0, 0)
 
     def follow(self, scored: AnyEnv, pays_own_reward: bool) -> None:
         """`scored` is the env with `env.wrappers`."""
@@ -57,14 +62,8 @@ class Scorekeeper:
 
     def end_episode(self) -> None:
         if self._length:
-            episodes, returns, lengths = self._ended
-            self._ended = (episodes + 1, returns + self._return, lengths + self._length)
+            self._tally.add_episode({OWN_RETURN: self._return, OWN_LENGTH: self._length})
             self._return, self._length = 0.0, 0
-
-    def take_episodes(self) -> tuple[int, float, int]:
-        """The number, total return and total length of those that ended since the last call."""
-        ended, self._ended = self._ended, (0, 0.0, 0)
-        return ended
 
     def _tap(self, source: AnyEnv) -> None:
         if getattr(source.step, "func", None) != self._tap_step:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import numbers
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -11,26 +10,25 @@ from typing import Any, NamedTuple
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
-from rlrun.config.env import GymConfig, WrapperConfig
+from rlrun.config.env import GymConfig
 from rlrun.config.keys import spell
+from rlrun.config.section import AUTO, Target
 from rlrun.core.generators import repeatably
 from rlrun.core.imports import import_object, require, search_current_folder
 from rlrun.core.spaces import Space
 from rlrun.errors import RlrunError, UsageError, describe
 from rlrun.sim.blame import FAILURES, describe_failure, pass_on_stop
 from rlrun.sim.contract import Spec
-from rlrun.sim.gym.factory import (
-    AnyEnv,
-    GymFactory,
-    Wrapping,
-    close_env,
-    import_repeatably,
-    layers_of,
-)
-from rlrun.sim.gym.physics import physical_parameters
+from rlrun.sim.gym.description import describe_env, observation_spaces, stated_period
+from rlrun.sim.gym.factory import GymFactory, Wrapping, import_repeatably
+from rlrun.sim.gym.layers import AnyEnv, close_env, layers_of
+from rlrun.sim.gym.live import Instance, open_instances
+from rlrun.sim.gym.masks import random_steps
 from rlrun.sim.gym.score import PASSIVE
+from rlrun.sim.gym.settings import plan_settings, progress_hooks
+from rlrun.sim.gym.state import is_atari
 from rlrun.sim.hangs import Calls, watching_calls
-from rlrun.variables.reach import Reach
+from rlrun.variables.reach import Reach, is_trusted
 from rlrun.variables.shared import SharedVariables
 
 _EXTRAS = {
@@ -53,6 +51,7 @@ class Stack(NamedTuple):
     hides_score: bool  # whether a wrapper may hide the env's own reward or episodes
     is_stock: bool  # all of it is Gymnasium's own code
     is_self_contained: bool  # its attributes hold all of its state
+    has_progress_hook: bool
 
     @classmethod
     def of(cls, factory: GymFactory, env: AnyEnv) -> "Stack":
@@ -63,11 +62,12 @@ class Stack(NamedTuple):
         return cls(
             factory,
             frozenset(reach.generators),
-            SharedVariables(reach.variables),
+            SharedVariables(() if factory.instance else reach.variables),
             is_wrapped=is_configured or not all(isinstance(each, PASSIVE) for each in layers[1:]),
             hides_score=is_configured or normalizes,
             is_stock=reach.is_stock,
             is_self_contained=reach.libraries <= _DATA_LIBRARIES,
+            has_progress_hook=bool(progress_hooks(env)),
         )
 
 
@@ -80,14 +80,21 @@ class GymSource:
             module, registration = _find(config.id)
             wrappers = load_wrappings("env.wrappers", config.wrappers)
             self.factory = GymFactory(module, registration, config.kwargs, wrappers)
-            with self.trial_env(self.factory, "while it was made") as (env, call):
+            with self.trial_env(self._make_first, "while it was made") as (env, call):
                 self.scored = Stack.of(self.factory, env)
                 with self.scored.shared.set_aside():
-                    self.spec = call(_describe, env, config, self.scored.is_wrapped)
-                self.period_of_format_1 = (
-                    self.spec.dt if config.dt or config.wrappers else _stated_period(env)
-                )
+                    self.spec = call(describe_env, env, config, self.scored.is_wrapped)
+                    self.settings = call(plan_settings, config.variations, self.factory, env)
                 self._render_options = _render_options(env.unwrapped, config)
+                self.period_of_format_1 = (
+                    self.spec.dt if config.dt or config.wrappers else stated_period(env)
+                )
+                is_slow_to_seed = is_atari(env.unwrapped)
+        self.seeds_once = is_slow_to_seed if config.seed_once == AUTO else config.seed_once
+        if self.factory.instance:
+            self.spec = dataclasses.replace(
+                self.spec, is_single=True, can_resume=False, widest_batch=1
+            )
 
     @property
     def versioned_id(self) -> str:
@@ -103,7 +110,7 @@ class GymSource:
             wrappers = load_wrappings("env.train_wrappers", self.config.train_wrappers)
             factory = dataclasses.replace(self.factory, train_wrappers=wrappers)
             with self.trial_env(factory, "while it was made") as (env, _):
-                _require_same_spaces(env, self.spec)
+                _require_same_spaces(env, self.config, self.spec)
                 return Stack.of(factory, env)
 
     def rendering_factory(self) -> GymFactory:
@@ -126,17 +133,33 @@ class GymSource:
         trial = self.trial_env(self.factory, "while it was timed")
         try:
             with self.scored.shared.set_aside(), trial as (env, call):
-                call(env.reset, seed=0)
+                call(next, steps := random_steps(env))
                 while len(times) <= _TIMED_STEPS and sum(times) < _MOST_SECONDS_TIMING:
-                    action, start = env.action_space.sample(), time.perf_counter()
-                    if any(call(env.step, action)[2:4]):
-                        call(env.reset)
+                    start = time.perf_counter()
+                    call(next, steps)
                     times.append(time.perf_counter() - start)
         except RlrunError:
             raise
         except FAILURES as error:  # the run itself will meet the fault, and report it in full
             pass_on_stop(error)
         return sorted(times)[len(times) // 2]
+
+    def _make_first(self) -> AnyEnv:
+        """An env that is to be the only one stays open, and the factory lends it from then on."""
+        config, factory = self.config, self.factory
+        key = repr((factory.registration.id, factory.kwargs))
+        if key not in open_instances:
+            env = factory.make_registered()
+            if not (_is_exclusive(env, factory) if config.single == AUTO else config.single):
+                return factory.wrap(env)
+            open_instances[key] = Instance(env)
+        if config.workers not in (AUTO, 0):
+            raise UsageError(
+                f"env.workers={config.workers} cannot be used with a single live env, which runs "
+                "in the training process. Leave it out."
+            )
+        self.factory = dataclasses.replace(factory, instance=open_instances[key])
+        return self.factory()
 
     @contextlib.contextmanager
     def _explaining_failure(self) -> Iterator[None]:
@@ -157,11 +180,23 @@ class GymSource:
             raise UsageError(f"env.id={config.id} cannot be made{given}: {reason}") from error
 
 
-def load_wrappings(key: str, entries: Sequence[str | WrapperConfig]) -> tuple[Wrapping, ...]:
+def _is_exclusive(first: AnyEnv, factory: GymFactory) -> bool:
+    """Whether no second env can be made while the first is open."""
+    if is_trusted(type(first.unwrapped)):
+        return False
+    try:
+        close_env(factory.make_registered())
+    except FAILURES as error:
+        pass_on_stop(error)
+        return True
+    return False
+
+
+def load_wrappings(key: str, entries: Sequence[str | Target]) -> tuple[Wrapping, ...]:
     with repeatably():
         return tuple(
             Wrapping(entry.target, import_object(key, entry.target), entry.kwargs)
-            for entry in map(WrapperConfig.of, entries)
+            for entry in map(Target.of, entries)
         )
 
 
@@ -192,9 +227,9 @@ def _is_vector_env(entry_point: Any) -> bool:
     return entry_point is None or (is_class and issubclass(entry_point, gymnasium.vector.VectorEnv))
 
 
-def _require_same_spaces(env: AnyEnv, spec: Spec) -> None:
+def _require_same_spaces(env: AnyEnv, config: GymConfig, spec: Spec) -> None:
     for role, scored, training in (
-        ("observation", spec.observations, Space.of(env.observation_space, "observation")),
+        ("observation", spec.observations, observation_spaces(env, config)[0]),
         ("action", spec.actions, Space.of(env.action_space, "action")),
     ):
         if not scored.matches(training, role):
@@ -203,17 +238,6 @@ def _require_same_spaces(env: AnyEnv, spec: Spec) -> None:
                 "but the policy is scored and delivered without them. Move the wrapper that does "
                 "so to env.wrappers."
             )
-
-
-def _describe(env: AnyEnv, config: GymConfig, is_wrapped: bool) -> Spec:
-    return Spec(
-        Space.of(env.observation_space, "observation"),
-        Space.of(env.action_space, "action"),
-        dt=config.dt or _control_period(env, is_wrapped),
-        max_steps=_time_limit(env),
-        frames_per_second=env.metadata.get("render_fps"),
-        parameters=physical_parameters(env),
-    )
 
 
 def _render_options(env: Any, config: GymConfig) -> dict[str, Any]:
@@ -226,35 +250,3 @@ def _render_options(env: Any, config: GymConfig) -> dict[str, Any]:
         # The default camera stays put, and the robot soon leaves the picture.
         options |= {"camera_name": "track"} if "track" in cameras else {}
     return options
-
-
-def _stated_period(env: AnyEnv) -> float | None:
-    dt = env.get_wrapper_attr("dt") if env.has_wrapper_attr("dt") else None
-    # Through its digits, or a float32 0.02 would make 40 ms a little more than two steps.
-    return float(str(dt)) if isinstance(dt, numbers.Real) and float(dt) > 0 else None
-
-
-def _control_period(env: AnyEnv, is_wrapped: bool) -> float | None:
-    """A wrapper's own `dt`, or else the env's times the steps that one action is repeated for."""
-    period, inner = _stated_period(env), env.unwrapped
-    if not (period and is_wrapped) or period != _stated_period(inner):
-        return period
-    env.reset(seed=0)
-    step, calls = inner.step, []
-
-    def counted_step(action: Any) -> Any:
-        calls.append(action)
-        return step(action)
-
-    vars(inner)["step"] = counted_step  # this env is thrown away afterwards
-    env.action_space.seed(0)
-    env.step(env.action_space.sample())
-    return period * len(calls) or None
-
-
-def _time_limit(env: AnyEnv) -> int | None:
-    """The outermost limit. A wrapper around it that repeats actions only shortens episodes."""
-    for layer in reversed(layers_of(env)):
-        if isinstance(layer, gymnasium.wrappers.TimeLimit):
-            return int(layer._max_episode_steps)
-    return None

@@ -8,7 +8,7 @@ from typing import Any
 
 from gymnasium import wrappers
 
-from rlrun.sim.gym.factory import AnyEnv, layers_of
+from rlrun.sim.gym.layers import AnyEnv, layers_of
 from rlrun.variables.plain import freeze, thaw
 
 _LASTING_ATTRIBUTES = {
@@ -24,13 +24,17 @@ _LASTING_ATTRIBUTES = {
 
 
 class LastingState:
-    def __init__(self, env: AnyEnv) -> None:
+    """`with_generators` also keeps the random state, for an env that is seeded only once."""
+
+    def __init__(self, env: AnyEnv, with_generators: bool = False) -> None:
         layers = layers_of(env)
         self._holders = {
             f"{depth}.{type(layer).__name__}": holder
             for depth, layer in enumerate(layers)
             if (holder := _holder(layer)) is not None
         }
+        if with_generators:
+            self._holders["generators"] = _Generators(layers[0])
 
     def save(self) -> dict[str, str]:
         states = {name: holder.state_dict() for name, holder in self._holders.items()}
@@ -66,3 +70,27 @@ class _Attributes:
         for path, value in state.items():
             owner, _, name = path.rpartition(".")
             setattr(getattr(self._layer, owner) if owner else self._layer, name, value)
+
+
+def is_atari(bare_env: Any) -> bool:
+    return any(kind.__module__.startswith("ale_py") for kind in type(bare_env).__mro__)
+
+
+class _Generators:
+    """An Atari emulator's generator can be saved only with the rest of its state."""
+
+    def __init__(self, bare_env: Any) -> None:
+        self._env = bare_env
+
+    def state_dict(self) -> dict[str, Any]:
+        state = {"np_random": self._env.np_random.bit_generator.state}
+        if is_atari(self._env):
+            state["emulator"] = self._env.clone_state(include_rng=True).serialize()
+        return state
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._env.np_random.bit_generator.state = state["np_random"]
+        if is_atari(self._env):
+            from ale_py import ALEState
+
+            self._env.restore_state(ALEState(state["emulator"]))

@@ -11,23 +11,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium
-import mjlab.tasks  # noqa: F401 (registers the tasks)
 import numpy as np
 import torch
 from mjlab.envs import ManagerBasedRlEnv
-from mjlab.tasks import registry
 from torch import Tensor
 
 from rlrun.config.env import MjlabConfig
-from rlrun.core.imports import import_object
 from rlrun.core.noise import Noise
 from rlrun.core.observations import CRITIC, ObservationLayout, Observations
 from rlrun.core.spaces import Space
-from rlrun.core.tensors import Buffers
+from rlrun.core.tensors import Buffers, Tensors
 from rlrun.errors import UsageError
-from rlrun.sim.contract import Batch, Env, Spec, Transition
+from rlrun.sim.contract import Batch, Env, Reports, Spec, Transition
 from rlrun.sim.mjlab import curriculum
+from rlrun.sim.mjlab.settings import env_settings, explain_failure, training_settings
 from rlrun.sim.mujoco.log import log_to_console_only
+from rlrun.sim.reporter import Reporter, tagged
 
 
 def describe_task(config: MjlabConfig) -> Spec:
@@ -38,10 +37,11 @@ def describe_task(config: MjlabConfig) -> Spec:
         seen = gymnasium.spaces.Dict({name: _as_gymnasium(groups[name]) for name in for_actor})
         actions = gymnasium.spaces.Box(-np.inf, np.inf, env.single_action_space.shape)
         (action,) = Space.of(actions, "action").leaves
-        clip = registry.load_rl_cfg(_task_id(config)).clip_actions
+        clip = training_settings(config.id).clip_actions
         return Spec(
             Space.of(seen, "observation"),
             Space((dataclasses.replace(action, clip=float(clip) if clip else None),), None),
+            tags=tuple(_reported(env)),
             dt=env.step_dt,
             max_steps=env.max_episode_length,
             critic_width=sum(
@@ -60,11 +60,8 @@ class MjlabEnv(Env):
         self._obs_layout = ObservationLayout(spec.observations)
         self._build()
         _, self._for_critic = _route_groups(config, list(self._env.single_observation_space.spaces))
-        blank = self._obs_layout.blank(batch.size)
-        if spec.critic_width:
-            blank[CRITIC] = torch.zeros(batch.size, spec.critic_width)
         # Steps read fixed addresses, and mjlab reuses its own buffers within a step.
-        self._obs, self._final = (dict(Buffers(blank).tensors) for _ in range(2))
+        self._obs, self._final = (dict(Buffers(spec.blank(batch.size)).tensors) for _ in range(2))
         self._action = torch.zeros(batch.size, spec.actions.leaves[0].size)
         # Policies clip their own actions, unless they were stored without the clip.
         self._action_limit = spec.actions.leaves[0].clip or math.inf
@@ -72,6 +69,7 @@ class MjlabEnv(Env):
         self._terminated = torch.zeros(batch.size, dtype=torch.bool)
         self._truncated = torch.zeros_like(self._terminated)
         self._logged: dict[str, list[Any]] = defaultdict(lambda: [0.0, 0])
+        self._reporter = Reporter(tuple(_reported(self._env)), batch)
         self._random = _OwnRandomState(batch.device)
         self._is_just_restored = False
         self._lost_terms: list[str] = []
@@ -79,6 +77,10 @@ class MjlabEnv(Env):
     def reset(self, noise: Noise) -> Observations:
         with self._running(), contextlib.redirect_stdout(io.StringIO()):
             observations, _ = self._env.reset(seed=noise.env_seeds()[0] % 2**31)
+            if self.batch.autoreset and not self.batch.is_scored:
+                # As mjlab's own trainer does, so that the envs do not all time out together.
+                self._env.episode_length_buf.random_(self._env.max_episode_length)
+        self._reporter.begin_episodes()
         self._is_used, self._is_just_restored = True, False
         self._write(self._obs, observations)
         return self._obs
@@ -98,6 +100,7 @@ class MjlabEnv(Env):
             self._write(self._final, observations)
             self._write(self._obs, observations)
             self._note(extras)
+            self._reporter.add_step(_reported(self._env), terminated | timed_out)
             ended = (terminated | timed_out).nonzero()[:, 0]
             if len(ended):
                 observations, extras = self._env.reset(env_ids=ended)
@@ -134,10 +137,14 @@ class MjlabEnv(Env):
             self._lost_terms = curriculum.restore(self._env, state)
         self._is_just_restored = True
 
-    def logs(self) -> dict[str, float]:
-        means = {tag: float(total) / count for tag, (total, count) in self._logged.items()}
+    def take_reports(self) -> Reports:
+        """mjlab's own log is of the whole batch, so it goes under the first env in training."""
+        logged = {} if self.batch.is_scored else self._logged
+        first = {tag: (float(total), count) for tag, (total, count) in logged.items()}
         self._logged.clear()
-        return means
+        own, terms = Reports.of_envs([first]), self._reporter.take()
+        padded = torch.nn.functional.pad(own.values, (0, self.batch.size - 1))
+        return Reports(terms.tags + own.tags, torch.cat([terms.values.cpu(), padded], dim=1))
 
     def render(self) -> np.ndarray | None:
         picture: np.ndarray | None = self._env.render()
@@ -209,22 +216,11 @@ class _OwnRandomState:
             self._states[index] = outside
 
 
-def _task_id(config: MjlabConfig) -> str:
-    module, _, task = config.id.rpartition(":")
-    if module:
-        import_object("env.id", module)
-    if task not in registry.list_tasks():
-        raise UsageError(
-            f"env.id={config.id} is not an mjlab task: {', '.join(registry.list_tasks())}."
-        )
-    return task
-
-
 def _make(
     config: MjlabConfig, size: int, device: str, renders: bool = False, is_scored: bool = False
 ) -> Any:
     log_to_console_only()
-    settings = registry.load_env_cfg(_task_id(config))
+    settings = env_settings(config)
     settings.scene.num_envs, settings.auto_reset = size, False
     settings.seed = 0  # for what is drawn once, when the scene is built
     with (
@@ -232,15 +228,30 @@ def _make(
         contextlib.redirect_stdout(io.StringIO()),
         _OwnRandomState(torch.device(device)).active(),
     ):
-        env = ManagerBasedRlEnv(settings, device, render_mode="rgb_array" if renders else None)
+        try:
+            env = ManagerBasedRlEnv(settings, device, render_mode="rgb_array" if renders else None)
+        except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
+            raise explain_failure(config, settings, error) from error
         if is_scored:
             curriculum.apply_present_stage(env)
         return env
 
 
+def _reported(env: Any) -> Tensors:
+    """This step's reward terms and metrics."""
+    rewards, metrics = env.reward_manager, env.metrics_manager
+    # mjlab keeps each term as a rate.
+    terms = rewards._step_reward * (env.step_dt if env.cfg.scale_rewards_by_dt else 1.0)
+    values = metrics._step_values.T if metrics.active_terms else ()
+    return tagged(
+        dict(zip(rewards.active_terms, terms.T, strict=True)),
+        dict(zip(metrics.active_terms, values, strict=True)),
+    )
+
+
 def _route_groups(config: MjlabConfig, groups: Sequence[str]) -> tuple[list[str], list[str]]:
     """The observation groups for the actor, and those that the critic gets besides the actor's."""
-    routes = registry.load_rl_cfg(_task_id(config)).obs_groups
+    routes = training_settings(config.id).obs_groups
     for_actor, for_critic = (list(routes.get(role, [role])) for role in ("actor", "critic"))
     # mjlab's default names these two groups, whether or not the task has them.
     if for_critic == ["critic"] and "critic" not in groups:

@@ -47,16 +47,6 @@ def sets_physics(env_class: type, method: str) -> bool:
     )
 
 
-def applies_forces(env_class: type) -> bool:
-    """Whether its step can push the model directly, and so do without the actuators."""
-    return any(
-        name in ("qfrc_applied", "xfrc_applied", "mj_applyFT")
-        for method in _methods_reached(env_class, "step")
-        for function in _definitions(env_class, method)
-        for name in function.__code__.co_names
-    )
-
-
 def _methods_reached(env_class: type, start: str) -> set[str]:
     """`start` and the methods that it calls, directly or not, short of `reset`."""
     found, waiting = set(), [start]

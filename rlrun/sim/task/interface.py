@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from rlrun.core.noise import Random
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 __all__ = ["Random", "State", "Task"]
 
 State = dict[str, Tensor]
+Reward = Tensor | dict[str, Tensor]
 
 
 class Task(ABC):
@@ -31,17 +33,35 @@ class Task(ABC):
     # Names of float attributes that `randomize` may replace with an [envs] tensor.
     physical_parameters: tuple[str, ...] = ()
 
+    # Goes from 0 to 1 over training, and is 1 in every evaluation.
+    progress: Tensor = torch.ones((), device="cpu")
+
     @abstractmethod
     def start(self, random: Random) -> State:
         """The first state of an episode for every env."""
 
     @abstractmethod
-    def step(self, state: State, action: Any, random: Random) -> tuple[State, Tensor, Tensor]:
-        """The next state, the reward, and whether the episode terminated."""
+    def step(self, state: State, action: Any, random: Random) -> tuple[State, Reward, Tensor]:
+        """The next state, the reward or its named terms, and whether the episode terminated."""
 
     @abstractmethod
     def observe(self, state: State) -> Any:
         """A batch of members of the observation space."""
+
+    def start_next(self, state: State, random: Random) -> State:
+        """In training, the start that follows an episode which ended in `state`.
+
+        Override it to carry something over, such as each env's level.
+        """
+        return self.start(random)
+
+    def metrics(self, state: State) -> dict[str, Tensor]:
+        """Optionally, [envs] values to log, for the state after a step. One may be `success`."""
+        return {}
+
+    def action_mask(self, state: State) -> Tensor | None:
+        """Optionally, [envs, options] flags for the discrete actions that are allowed."""
+        return None
 
     def observe_for_critic(self, state: State) -> Tensor | None:
         """Optionally, [envs, width] values that help PPO's critic but that no sensor gives."""

@@ -22,31 +22,40 @@ def effective_parameters(task: Task) -> tuple[str, ...]:
     It follows the operators and not the values, so a parameter that matters only on a rare
     contact counts too. It steps `task`, which should be one to throw away.
     """
-    return tuple(name for name in task.physical_parameters if _has_effect(task, name))
+    names = task.physical_parameters
+    return tuple(name for name in names if has_effect(task, name, getattr(task, name)))
 
 
-def _has_effect(task: Task, name: str) -> bool:
-    values = getattr(task, name) * torch.ones(_ENVS)
+def has_effect(task: Task, name: str, value: float) -> bool:
+    values = value * torch.ones(_ENVS)
     if not values.any():
         return False
     randomized = copy.copy(task)
     vars(randomized)[name] = values
     with torch.no_grad(), _Dependents(values) as dependents:
         try:
-            results = _one_step(randomized)
+            results = first_steps(randomized, 1)
         except Exception:
             return True  # it is read, and a run that randomizes it will report this error in full
     return dependents.has_left_torch or dependents.include(results)
 
 
-def _one_step(task: Task) -> list[Any]:
-    noise = Noise(_ENVS, 1, torch.device("cpu"))
-    action_layout = ActionLayout(Space.of(task.action_space, "action"))
-    action = action_layout.space.join(action_layout.decode(torch.zeros(_ENVS, action_layout.width)))
-    start = task.start(Random(noise, "start"))
-    given = {key: value.clone() for key, value in start.items()}
-    state, reward, terminated = task.step(given, action, Random(noise, "step"))
-    return [start, state, reward, terminated, task.observe(state)]
+def first_steps(task: Task, steps: int) -> list[Any]:
+    """All that the task's methods return in its first steps, under random actions."""
+    noise = Noise(_ENVS, steps, torch.device("cpu"))
+    layout = ActionLayout(Space.of(task.action_space, "action"))
+    results: list[Any] = [state := task.start(Random(noise, "start"))]
+    for _ in range(steps):
+        values, indices = noise.uniform("action", layout.width).tensor_split([layout.box_width], 1)
+        indices = (indices * torch.tensor(layout.counts)).floor()
+        action = torch.cat([layout.scale(2 * values - 1), indices], dim=1)
+        given = {key: value.clone() for key, value in state.items()}
+        state, reward, terminated = task.step(
+            given, layout.space.join(layout.decode(action)), Random(noise, "step")
+        )
+        results += [state, reward, terminated, task.observe(state)]
+        noise.advance()
+    return [*results, task.start_next(state, Random(noise.draw(1), "start"))]
 
 
 class _Dependents(TorchFunctionMode):
@@ -59,25 +68,25 @@ class _Dependents(TorchFunctionMode):
         self.has_left_torch = False  # as a number or an array, which cannot be followed
 
     def include(self, values: Any) -> bool:
-        return any(_address(tensor) in self._by_address for tensor in _tensors_in(values))
+        return any(_address(tensor) in self._by_address for tensor in tensors_in(values))
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
         if self.include([args, kwargs]):
-            outputs = {_address(tensor): tensor for tensor in _tensors_in(result)}
+            outputs = {_address(tensor): tensor for tensor in tensors_in(result)}
             self._by_address |= outputs
             self.has_left_torch |= not outputs
         return result
 
 
-def _tensors_in(value: Any) -> Iterator[Tensor]:
+def tensors_in(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _tensors_in(item)
+            yield from tensors_in(item)
 
 
 def _address(tensor: Tensor) -> int:

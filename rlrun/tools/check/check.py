@@ -13,7 +13,8 @@ from torch import Tensor
 from rlrun.config.schema import Config
 from rlrun.core.actions import ActionLayout
 from rlrun.core.noise import Noise, Random
-from rlrun.core.observations import ObservationLayout
+from rlrun.core.observations import MASK, ObservationLayout, Observations
+from rlrun.core.reports import SUCCESS, admit_tags, is_shown
 from rlrun.core.tensors import Tensors
 from rlrun.engine import configure_cpu
 from rlrun.errors import RunError
@@ -22,8 +23,8 @@ from rlrun.policy.head import ActionHead
 from rlrun.rollout.conditions import build_env, check_conditions, episode_limit
 from rlrun.rollout.watchdog import Watchdog
 from rlrun.sim.contract import Batch, Env, Spec, Transition
-from rlrun.sim.intake import take_in
-from rlrun.sim.simulator import Simulator
+from rlrun.sim.gym.live import closing_live_envs
+from rlrun.sim.simulator import Simulator, take_in
 from rlrun.tools.check.survey import Survey
 from rlrun.training.resources import Resources, check_device, has_device
 
@@ -47,6 +48,7 @@ class CheckResult:
     episodes: int = 0
     terminated: int = 0
     mean_length: float | None = None
+    reported: list[str] = field(default_factory=list)  # the tags of the env's own values
     is_deterministic: bool | None = None  # in a new env, and in one that is resumed
     problems: list[str] = field(default_factory=list)  # these would stop or spoil a run
     warnings: list[str] = field(default_factory=list)
@@ -59,8 +61,10 @@ class _Record(NamedTuple):
     steps_before_save: int = 0
     saved: dict[str, Any] | None = None
     sequel: tuple[int, ...] = ()
+    mask_at_save: Tensor | None = None
 
 
+@closing_live_envs()
 def check_env(config: Config) -> CheckResult:
     resources = Resources.of_process()
     check_device(config.device, resources)
@@ -68,7 +72,7 @@ def check_env(config: Config) -> CheckResult:
     check_conditions(config.conditions, simulator.spec)
     prefers_gpu = simulator.spec.is_made_for_gpus and has_device("cuda", resources)
     name = config.device if config.device != "auto" else "cuda" if prefers_gpu else "cpu"
-    size = 8 if simulator.spec.is_external else 256
+    size = 1 if simulator.spec.is_single else 8 if simulator.spec.is_external else 256
     batch = Batch(size, resources.device(name), cores=resources.cores)
     result = CheckResult(simulator.spec, size, problems=review.refusals, warnings=review.notes)
     if error := simulator.why_not_recordable():
@@ -105,19 +109,21 @@ class _Trial:
         with torch.device(batch.device):
             self._obs_layout = ObservationLayout(simulator.spec.observations)
             self._head = ActionHead(ActionLayout(simulator.spec.actions), _Uniform)
-            self._watchdog = Watchdog(self._env, "the check")
+            self._watchdog = Watchdog(self._env, "the check", bool(simulator.spec.actions.mask))
+            self._mask: Tensor | None = None
             self._neutral = torch.zeros(batch.size, self._head.outputs)
 
     def opening(self, steps: int) -> list[int]:
         """A fingerprint of each of the first steps."""
         with contextlib.closing(self._env):
-            self._env.reset(self._noise.draw(self._config.seed, "check"))
+            self._reset()
             return [_fingerprint(self._step(number)) for number in range(steps)]
 
     def resume(self, used: _Record, result: CheckResult) -> str | None:
         """Go on from a used env's save as `rlrun resume` does. Returns why that is not exact."""
         with contextlib.closing(self._env):
             self._env.load_state_dict(used.saved or {})
+            self._mask = used.mask_at_save
             reason, names = self._env.lost_state(), ", ".join(self._env.unrestored())
             if not reason and self._sequel(used.steps_before_save) != used.sequel:
                 reason = f"it loses {names}" if names else "it then played other episodes"
@@ -134,8 +140,7 @@ class _Trial:
         """Fill in `result`."""
         env, fingerprints, seconds = self._env, [], 0.0
         with contextlib.closing(env):
-            first = env.reset(self._noise.draw(self._config.seed, "check"))
-            self._watchdog.check_first(first)
+            first = self._reset()
             survey = Survey(self._obs_layout, first)
             for number in range(
                 max(episode_limit(self._config.episode_cap, env.spec), _FEWEST_STEPS)
@@ -149,10 +154,13 @@ class _Trial:
                 has_seen_enough = number >= _FEWEST_STEPS and survey.has_seen_every_env_end
                 if has_seen_enough or seconds > _MOST_SECONDS:
                     break
+            if reports := env.take_reports():
+                admit_tags(result.reported, reports.tags)
+                result.reported = [x for x in result.reported if is_shown(x) or x == SUCCESS]
             seen = _Record(fingerprints)
             if env.spec.can_resume:
-                saved = copy.deepcopy(env.state_dict())
-                seen = _Record(fingerprints, survey.steps, saved, self._sequel(survey.steps))
+                saved, mask = copy.deepcopy(env.state_dict()), self._mask
+                seen = _Record(fingerprints, survey.steps, saved, self._sequel(survey.steps), mask)
         result.steps = survey.steps * result.envs
         result.steps_per_second = result.steps / seconds
         result.episodes, result.terminated = len(survey.lengths), survey.terminated
@@ -167,17 +175,30 @@ class _Trial:
         _judge(result)
         return seen
 
+    def _reset(self) -> Observations:
+        obs = self._env.reset(self._noise.draw(self._config.seed, "check"))
+        self._watchdog.check_first(obs)
+        self._note_mask(obs)
+        return obs
+
+    def _note_mask(self, obs: Observations) -> None:
+        if MASK in obs:
+            self._mask = obs[MASK].clone()
+            if self._head.action_layout.has_no_choice(self._mask).any():
+                self._watchdog.check()
+
     def _sequel(self, steps_before: int) -> tuple[int, ...]:
         numbers = range(steps_before, steps_before + min(steps_before, _REPEATED_STEPS))
         return tuple(_fingerprint(self._step(number)) for number in numbers)
 
     def _step(self, number: int) -> Transition:
         noise, head = self._noise.draw(self._config.seed, "check", number), self._head
-        choice = head.sample(self._neutral, {}, Random(noise, "action"))
+        choice = head.sample(head.masked(self._neutral, self._mask), {}, Random(noise, "action"))
         self._env.send(head.action(choice), noise)
         self._env.simulate()
         step = self._env.receive(noise)
         self._watchdog.watch(step)
+        self._note_mask(step.obs)
         return step
 
 

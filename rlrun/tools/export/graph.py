@@ -5,24 +5,28 @@ import json
 import logging
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from rlrun.core.spaces import Leaf, Space
+from rlrun.core.observations import MASK, Observations
+from rlrun.core.spaces import ACTION_MASK, Leaf, Space
+from rlrun.core.tensors import join_columns
 from rlrun.errors import UsageError
 from rlrun.policy import Memory, Policy
+from rlrun.tools.export.random import STATE_WIDTH, CarriedRandom
 
 RESET, STATE, NEXT_STATE = "reset", "state", "next_state"
 OPSET = 18
 
 
 class Deployed(nn.Module):
-    """(observations..., reset, state) -> (actions..., next_state), each with a row per robot.
+    """(observations..., any mask, reset, state) -> (actions..., next_state), a row per robot.
 
     The state's first entry says that an episode is under way, so a state of zeros also resets.
+    If the policy samples, its last entries are a random generator's.
     """
 
     def __init__(self, policy: Policy) -> None:
@@ -31,39 +35,64 @@ class Deployed(nn.Module):
         self._weights = policy.deployed_weights()
         self._templates = policy.fresh_memory(policy.obs_layout.blank(1))
         self._sizes = [template.numel() for template in self._templates.values()]
-        self.state_width = 1 + sum(self._sizes)
-        self.observation_names = _names("obs", policy.obs_layout.space)
-        self.action_names = _names("action", policy.head.action_layout.space)
+        self._random_width = STATE_WIDTH if policy.samples else 0
+        self.state_width = 1 + sum(self._sizes) + self._random_width
+        observations, actions = policy.obs_layout.space, policy.head.action_layout.space
+        self._leaves_of_mask = observations.leaves_of_mask(actions)
+        self.inputs = dict(zip(_names("obs", observations), observations.leaves, strict=True))
+        if policy.is_masked and not self._leaves_of_mask:
+            width = actions.mask_width
+            self.inputs[ACTION_MASK] = Leaf(
+                (), "binary", (width,), "int8", (0,) * width, (1,) * width
+            )
+        self.action_names = _names("action", actions)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        *observations, reset, state = inputs
-        obs = self.policy.obs_layout.encode(observations)
-        starts = reset | (state[:, 0] == 0)
-        memory = self.policy.restarted(self._unpack(state), obs, starts)
-        action, memory = self.policy.forward(obs, memory, self._weights)
+        *parts, reset, state = inputs
+        obs, starts = self.encode(parts), reset | (state[:, 0] == 0)
+        memory, random = self.unpack(state)
+        memory = self.policy.restarted(memory, obs, starts)
+        action, memory = self.policy.forward(obs, memory, self._weights, random)
         # The first entry is 1 either way. Written so, it keeps `reset` an input of every export.
         under_way = (starts.float() + 1).clamp(max=1)
-        return (*self.policy.head.action_layout.decode(action), self.pack(under_way, memory))
+        next_state = self.pack(under_way, memory, random)
+        return (*self.policy.head.action_layout.decode(action), next_state)
 
-    def pack(self, under_way: Tensor, memory: Memory) -> Tensor:
+    def encode(self, parts: Sequence[Tensor]) -> Observations:
+        """From a tensor for each of `inputs`."""
+        obs_layout = self.policy.obs_layout
+        leaves = obs_layout.space.leaves
+        obs = obs_layout.encode(parts[: len(leaves)])
+        if self.policy.is_masked:
+            flags = [parts[leaves.index(leaf)].flatten(1) for leaf in self._leaves_of_mask]
+            obs[MASK] = join_columns(flags or parts[-1:]) != 0
+        return obs
+
+    def decode(self, obs: Observations) -> list[Tensor]:
+        """The inverse of `encode`."""
+        mask = [obs[MASK].long()] if ACTION_MASK in self.inputs else []
+        return [*self.policy.obs_layout.decode(obs), *mask]
+
+    def pack(self, under_way: Tensor, memory: Memory, random: CarriedRandom | None) -> Tensor:
         parts = [memory[key].flatten(1).float() for key in self._templates]
-        return torch.cat([under_way[:, None], *parts], dim=1)
+        return torch.cat([under_way[:, None], *parts, *([random.state] if random else [])], dim=1)
 
-    def _unpack(self, state: Tensor) -> Memory:
-        parts = state.split([1, *self._sizes], dim=1)[1:]
-        return {
+    def unpack(self, state: Tensor) -> tuple[Memory, CarriedRandom | None]:
+        sizes = [1, *self._sizes, *([self._random_width] if self._random_width else [])]
+        parts = state.split(sizes, dim=1)[1:]
+        memory = {
             key: part.unflatten(1, template.shape[1:]).to(template.dtype)
-            for (key, template), part in zip(self._templates.items(), parts, strict=True)
+            for (key, template), part in zip(self._templates.items(), parts, strict=False)
         }
+        return memory, CarriedRandom(parts[-1]) if self._random_width else None
 
     def layout(self) -> dict[str, Any]:
         """What each input and output holds, for the file's metadata."""
-        observations = zip(self.observation_names, self.policy.obs_layout.space.leaves, strict=True)
         actions = zip(self.action_names, self.policy.head.action_layout.space.leaves, strict=True)
         state = {"shape": [self.state_width], "dtype": "float32"}
         reset = {"shape": [], "dtype": "bool"}
         return {
-            "inputs": {name: _describe(leaf) for name, leaf in observations}
+            "inputs": {name: _describe(leaf) for name, leaf in self.inputs.items()}
             | {RESET: reset, STATE: state},
             "outputs": {name: _describe(leaf) for name, leaf in actions} | {NEXT_STATE: state},
         }
@@ -74,7 +103,7 @@ def to_onnx(deployed: Deployed, metadata: dict[str, Any]) -> bytes:
     rows = 2  # the exporter would fix a batch size of 1
     observations = [
         torch.zeros(rows, *leaf.shape, dtype=getattr(torch, leaf.wire_dtype))
-        for leaf in deployed.policy.obs_layout.space.leaves
+        for leaf in deployed.inputs.values()
     ]
     example = (
         *observations,
@@ -86,7 +115,7 @@ def to_onnx(deployed: Deployed, metadata: dict[str, Any]) -> bytes:
         program = torch.onnx.export(
             deployed.eval(),
             example,
-            input_names=[*deployed.observation_names, RESET, STATE],
+            input_names=[*deployed.inputs, RESET, STATE],
             output_names=[*deployed.action_names, NEXT_STATE],
             dynamic_shapes=(tuple(batch for _ in example),),
             opset_version=OPSET,

@@ -1,6 +1,7 @@
 """Runs an exported file in ONNX Runtime beside the torch policy, over whole episodes."""
 
 import contextlib
+import copy
 import time
 from dataclasses import dataclass, field
 
@@ -9,11 +10,10 @@ import onnxruntime
 import torch
 from torch import Tensor
 
-from rlrun.core.noise import Noise
+from rlrun.core.noise import Noise, Random
 from rlrun.core.observations import Observations
 from rlrun.errors import RunError
 from rlrun.policy import Memory
-from rlrun.policy.policy import HIDDEN
 from rlrun.rollout.conditions import build_env, episode_limit
 from rlrun.sim.contract import Batch
 from rlrun.tools.export.graph import RESET, STATE, Deployed
@@ -23,6 +23,7 @@ TOLERANCE = 1e-5
 
 _ENVS = 4
 _STEPS_AFTER_RESET = 50
+_TRIES_TO_FLIP = 100
 _MOST_VECTOR_BYTES = 8_000_000
 _TIMED_CALLS = 2000
 _MOST_SECONDS_TIMING = 1.0
@@ -38,6 +39,7 @@ class Proof:
     ties: int = 0
     median_seconds: float = 0.0
     p99_seconds: float = 0.0
+    first_state: np.ndarray | None = None  # of the first env
     # The first env's inputs, and the torch policy's actions, one entry per step.
     vectors: list[Arrays] = field(default_factory=list)
 
@@ -47,17 +49,18 @@ def verify(model: bytes, deployed: Deployed, trained: Trained) -> Proof:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    comparison = _Comparison(session, deployed)
+    envs = 1 if trained.simulator.spec.is_single else _ENVS
+    comparison = _Comparison(session, deployed, envs)
     device = trained.resources.device(trained.config.device)
     env = build_env(
-        trained.simulator, Batch(_ENVS, device, is_scored=True), [trained.config.conditions]
+        trained.simulator, Batch(envs, device, is_scored=True), [trained.config.conditions]
     )
-    noise, stream = Noise(_ENVS, 1, device), (trained.config.seed, "export")
+    noise, stream = Noise(envs, 1, device), (trained.config.seed, "export")
     limit = episode_limit(trained.config.episode_cap, env.spec)
     with contextlib.closing(env):
         obs = env.reset(noise.draw(*stream))
-        starts = torch.ones(_ENVS, dtype=torch.bool)
-        ages, has_ended = torch.zeros(_ENVS), torch.zeros_like(starts)
+        starts = torch.ones(envs, dtype=torch.bool)
+        ages, has_ended = torch.zeros(envs), torch.zeros_like(starts)
         step, last_step = 0, limit + _STEPS_AFTER_RESET
         while step < last_step:
             action = comparison.step({key: value.cpu() for key, value in obs.items()}, starts)
@@ -75,44 +78,52 @@ def verify(model: bytes, deployed: Deployed, trained: Trained) -> Proof:
 
 
 class _Comparison:
-    def __init__(self, session: onnxruntime.InferenceSession, deployed: Deployed) -> None:
+    def __init__(
+        self, session: onnxruntime.InferenceSession, deployed: Deployed, envs: int
+    ) -> None:
+        self._envs = envs
         self._session, self._deployed, self._policy = session, deployed, deployed.policy
         self._weights = self._policy.deployed_weights()
-        self._state = np.zeros((_ENVS, deployed.state_width), np.float32)
-        self._memory = self._policy.fresh_memory(self._policy.obs_layout.blank(_ENVS))
+        state = torch.zeros(envs, deployed.state_width)
+        if self._policy.samples:  # both sides draw from the same seeds
+            state[:, -1] = torch.arange(1, envs + 1)
+        self._state = state.numpy().copy()
+        self._memory, self._random = deployed.unpack(state)
         self._vector_bytes = 0
-        self.proof = Proof()
+        self.proof = Proof(first_state=self._state[0].copy())
 
     def step(self, obs: Observations, starts: Tensor) -> Tensor:
         """Compare one step, and return the torch policy's action."""
         policy, deployed, proof = self._policy, self._deployed, self.proof
-        observations = policy.obs_layout.decode(obs)
-        obs = policy.obs_layout.encode(observations)
-        inputs = _named(deployed.observation_names, observations) | {RESET: starts.numpy().copy()}
+        obs = deployed.encode(parts := deployed.decode(obs))
+        inputs = _named(list(deployed.inputs), parts) | {RESET: starts.numpy().copy()}
         *actions, self._state = self._session.run(None, inputs | {STATE: self._state})
 
         memory = policy.restarted(self._memory, obs, starts)
-        action, self._memory = policy.forward(obs, memory, self._weights)
+        random = copy.copy(self._random)
+        action, self._memory = policy.forward(obs, memory, self._weights, self._random)
         expected = _named(deployed.action_names, policy.head.action_layout.decode(action))
         leaves = policy.head.action_layout.space.leaves
         for leaf, (name, ours), theirs in zip(leaves, expected.items(), actions, strict=True):
             error = float((np.abs(theirs - ours) / np.maximum(1, np.abs(ours))).max(initial=0))
             if leaf.kind == "real" and error <= TOLERANCE:
                 proof.largest_error = max(proof.largest_error, error)
-            elif error and leaf.kind != "real" and self._is_tie(obs, memory, ours != theirs):
+            elif (
+                error and leaf.kind != "real" and self._is_tie(obs, memory, random, ours != theirs)
+            ):
                 # Either choice is right, but their histories would differ from here on.
                 proof.ties += 1
-                self._state = deployed.pack(torch.ones(_ENVS), self._memory).numpy()
+                self._share_state()
             elif error:
                 raise RunError(
                     f"The export does not match the policy, so no file was written. At step "
-                    f"{proof.steps // _ENVS}, {name} is {theirs.tolist()} "
+                    f"{proof.steps // self._envs}, {name} is {theirs.tolist()} "
                     f"in place of {ours.tolist()}."
                 )
         if policy.feeds_back_actions and not policy.deploys_in_float64:
             # Without the plant, its rounding could grow, so each step starts from one state.
-            self._state = deployed.pack(torch.ones(_ENVS), self._memory).numpy()
-        proof.steps += _ENVS
+            self._share_state()
+        proof.steps += self._envs
         proof.resets += int(starts.sum())
         if self._vector_bytes < _MOST_VECTOR_BYTES:
             proof.vectors.append(
@@ -121,13 +132,28 @@ class _Comparison:
             self._vector_bytes += sum(array.nbytes for array in proof.vectors[-1].values())
         return action
 
-    def _is_tie(self, obs: Observations, memory: Memory, differs: np.ndarray) -> bool:
+    def _share_state(self) -> None:
+        state = self._deployed.pack(torch.ones(self._envs), self._memory, self._random)
+        self._state = state.numpy()
+
+    def _is_tie(
+        self, obs: Observations, memory: Memory, random: Random | None, differs: np.ndarray
+    ) -> bool:
         """Whether, in each env that differs, an error within the tolerance can flip a choice."""
-        policy = self._policy
-        features = policy.features(self._weights, policy.inputs(obs, memory))
-        outputs, _ = policy.actor(self._weights, features, memory.get(HIDDEN))
-        is_close = policy.head.closest_call(outputs) <= TOLERANCE
-        return bool(is_close.numpy()[differs.reshape(_ENVS, -1).any(1)].all())
+        policy, generator = self._policy, torch.Generator().manual_seed(0)
+        outputs, _ = policy.outputs(self._weights, policy.inputs(obs, memory), memory)
+
+        def choices(outputs: Tensor) -> Tensor:
+            action = policy.head.action(policy.choice(outputs, copy.copy(random)))
+            parts = policy.head.action_layout.decode(action)
+            return torch.cat([x.reshape(self._envs, -1) for x in parts if x.dtype == torch.long], 1)
+
+        exact, can_flip = choices(outputs), torch.zeros(self._envs, dtype=torch.bool)
+        for _ in range(_TRIES_TO_FLIP):
+            signs = torch.randn(outputs.shape, generator=generator).sign()
+            errors = TOLERANCE * signs * outputs.abs().clamp(min=1)
+            can_flip |= (choices(outputs + errors) != exact).any(1)
+        return bool(can_flip.numpy()[differs.reshape(self._envs, -1).any(1)].all())
 
 
 def _named(names: list[str], parts: list[Tensor]) -> Arrays:
@@ -141,7 +167,7 @@ def _time_calls(session: onnxruntime.InferenceSession, deployed: Deployed, proof
     deadline = time.perf_counter() + _MOST_SECONDS_TIMING
     while len(seconds) < _TIMED_CALLS and time.perf_counter() < deadline:
         vector = proof.vectors[len(seconds) % len(proof.vectors)]
-        inputs = {name: vector[name][None] for name in (*deployed.observation_names, RESET)}
+        inputs = {name: vector[name][None] for name in (*deployed.inputs, RESET)}
         started = time.perf_counter()
         state = session.run(None, inputs | {STATE: state})[-1]
         seconds.append(time.perf_counter() - started)

@@ -25,6 +25,7 @@ def export_policy(trained: Trained, path: Path) -> Proof:
         "wrappers_with_unsaved_state": review.unsaved,
         "control_period_seconds": trained.simulator.spec.dt,
         "trained_latency": trained.config.latency.model_dump(mode="json"),
+        "samples": trained.policy.samples,
         "trained_steps": trained.step,
         "tolerance": TOLERANCE,
         "rlrun_version": metadata.version("rlrun"),
@@ -33,6 +34,8 @@ def export_policy(trained: Trained, path: Path) -> Proof:
     proof = verify(model, deployed, trained)
     archive = io.BytesIO()
     stacked = {name: np.stack([step[name] for step in proof.vectors]) for name in proof.vectors[0]}
+    if trained.policy.samples:
+        stacked["first_state"] = np.asarray(proof.first_state)
     np.savez_compressed(archive, allow_pickle=False, **stacked)
     write_atomically(vectors_path(path), archive.getbuffer())
     write_atomically(path, model)

@@ -16,13 +16,15 @@ from rlrun.config.schema import Conditions, Config
 from rlrun.config.section import settled
 from rlrun.config.span import MAX_LAG_STEPS, in_steps
 from rlrun.core.display import Display
-from rlrun.core.observations import Observations
+from rlrun.core.noise import Random
+from rlrun.core.observations import MASK, Observations
 from rlrun.core.tensors import Tensors
 from rlrun.errors import UsageError
 from rlrun.latency.history import longest_lag
 from rlrun.policy import Memory, Policy
 from rlrun.policy.normalizer import Normalizer
-from rlrun.rollout.evaluation import Evaluator, Score
+from rlrun.rollout.evaluation import Evaluator
+from rlrun.rollout.score import Score
 from rlrun.tools.margin.result import ACTION_LAG, NOISE, OBS_LAG, Axis, LagGrid, Margin, Point
 from rlrun.tools.trained import Trained
 
@@ -88,7 +90,14 @@ def measure_margin(trained: Trained, name: str, max_lag: int | None, display: Di
     def point(value: float, condition: Condition) -> Point:
         score, half = scores[condition], _half_width(scores[condition].returns)
         interval = (score.mean - half, score.mean + half)
-        return Point(value=value, return_mean=score.mean, interval=interval, score=relative(score))
+        return Point(
+            value=value,
+            return_mean=score.mean,
+            interval=interval,
+            score=relative(score),
+            success_rate=score.success_rate,
+            metrics=score.metrics,
+        )
 
     return Margin(
         run=name,
@@ -96,6 +105,9 @@ def measure_margin(trained: Trained, name: str, max_lag: int | None, display: Di
         episodes=len(gains),
         reference_return=reference.mean,
         no_control_return=floor.mean,
+        reference_success_rate=reference.success_rate,
+        reference_metrics=reference.metrics,
+        metric=trained.config.eval.metric,
         axes={
             key: Axis(
                 title=title,
@@ -131,6 +143,7 @@ def _play(
     scores: dict[Condition, Score] = {}
     episodes, widest = settled(config.eval.episodes), trained.simulator.spec.widest_batch
     per_batch = _WAVES_PER_BATCH * widest // min(episodes, widest)
+    per_batch = 1 if trained.simulator.spec.is_single else per_batch
     spread = _observation_spread(trained)
     for start in range(0, len(conditions), per_batch):
         display.busy(f"{name}: {start} of {len(conditions)} conditions, {episodes} episodes each")
@@ -172,13 +185,20 @@ def _observation_spread(trained: Trained) -> torch.Tensor:
 
 
 class _IdlePolicy(Policy):
-    """Holds the middle of its range, or its first discrete action."""
+    """Holds the middle of its range, or its first discrete action that is allowed."""
 
     def forward(
-        self, obs: Observations, memory: Memory, weights: Tensors | None = None
+        self,
+        obs: Observations,
+        memory: Memory,
+        weights: Tensors | None = None,
+        random: Random | None = None,
     ) -> tuple[Tensor, Memory]:
         envs = len(next(iter(obs.values())))
-        return self.head.action(self.weights.new_zeros(envs, self.head.size)), memory
+        action = self.head.action(self.weights.new_zeros(envs, self.head.size))
+        if self.is_masked:
+            action = self.head.action_layout.made_legal(action, obs[MASK])
+        return action, memory
 
 
 def _without_control(trained: Trained) -> Score:

@@ -17,6 +17,8 @@ class Point(BaseModel):
     interval: tuple[float, float]  # 95%, of the mean
     # 1 is the return under the training conditions, and 0 the return without control.
     score: float | None
+    success_rate: float | None = None
+    metrics: dict[str, float] = {}
 
 
 class Axis(BaseModel):
@@ -77,6 +79,9 @@ class Margin(BaseModel):
     overrides: list[str] = []
     reference_return: float
     no_control_return: float
+    reference_success_rate: float | None = None
+    reference_metrics: dict[str, float] = {}
+    metric: str = "return"  # the run's `eval.metric`, which the tables also show
     axes: dict[str, Axis]
     lag_grid: LagGrid
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.config.criterion import Criterion
 from rlrun.config.keys import spell
 from rlrun.tools.margin.result import ACTION_LAG, OBS_LAG
 from rlrun.tools.report.groups import REPEATED, Group, Seed
@@ -36,47 +37,63 @@ class Table:
 class Section:
     environment: str
     groups: list[Group]  # those that are drawn and compared
+    criterion: Criterion
     threshold: float | None
     tables: list[Table]
 
     def plain(self) -> dict[str, Any]:
-        facts = {"environment": self.environment, "threshold": self.threshold}
+        facts = {
+            "environment": self.environment,
+            "metric": self.criterion.metric,
+            "threshold": self.threshold,
+        }
         return facts | {table.key: table.rows for table in self.tables}
 
 
-def analyse(environment: str, groups: Sequence[Group], threshold: float | None) -> Section:
-    threshold = _default_threshold(groups) if threshold is None else threshold
-    summary = _summary(groups, threshold)
+def analyse(
+    environment: str, groups: Sequence[Group], criterion: Criterion, threshold: float | None
+) -> Section:
+    threshold = _default_threshold(groups, criterion) if threshold is None else threshold
+    summary = _summary(groups, criterion, threshold)
     merit = {
-        row["group"]: -np.inf if row["iqm"] is None else float(row["iqm"]) for row in summary.rows
+        row["group"]: criterion.merit(None if row["iqm"] is None else float(row["iqm"]))
+        for row in summary.rows
     }
     best = set(sorted(merit, key=merit.__getitem__, reverse=True)[:MOST_COMPARED])
     compared = [group for group in groups if group.name in best]
     tables = [
         summary,
-        _comparisons(compared),
+        _comparisons(compared, criterion),
+        _reported(groups),
         _differences(groups),
         _margins(groups),
-        _runs(groups),
+        _runs(groups, criterion.metric),
     ]
-    return Section(environment, compared, threshold, tables)
+    return Section(environment, compared, criterion, threshold, tables)
 
 
-def _default_threshold(groups: Sequence[Group]) -> float | None:
+def _default_threshold(groups: Sequence[Group], criterion: Criterion) -> float | None:
     """The runs' own goal, or else most of the way from the worst evaluation to the best group."""
     seeds = [seed for group in groups for seed in group.seeds if len(seed.curve)]
-    goals = {seed.settings.get("stop_at_return") for seed in seeds}
+    goals = {_own_goal(seed, criterion.metric) for seed in seeds}
     if len(goals) == 1 and None not in goals:
         return goals.pop()
-    medians = [np.median(_returns(group)) for group in groups if group.finished]
+    medians = [np.median(_values(group)) for group in groups if group.finished]
     if not medians or not seeds:
         return None
-    worst = min(seed.curve[:, 2].min() for seed in seeds)
-    return float(worst + _THRESHOLD_SHARE * (max(medians) - worst))
+    worst = min((value for seed in seeds for value in seed.curve[:, 2]), key=criterion.merit)
+    return float(worst + _THRESHOLD_SHARE * (max(medians, key=criterion.merit) - worst))
 
 
-def _returns(group: Group) -> list[float]:
-    return [seed.delivered_return for seed in group.seeds if seed.delivered_return is not None]
+def _own_goal(seed: Seed, metric: str) -> float | None:
+    goal = (
+        seed.settings.get("stop_at_metric") if seed.settings.get("eval.metric") == metric else None
+    )
+    return seed.settings.get("stop_at_return") if goal is None and metric == "return" else goal
+
+
+def _values(group: Group) -> list[float]:
+    return [seed.delivered for seed in group.seeds if seed.delivered is not None]
 
 
 def _can_be_timed(seed: Seed) -> bool:
@@ -84,20 +101,23 @@ def _can_be_timed(seed: Seed) -> bool:
     return seed.status == "failed" or (seed.status == "finished" and len(seed.curve) > 0)
 
 
-def _first_reached(seed: Seed, threshold: float | None, column: int) -> float | None:
-    reached = seed.curve[seed.curve[:, 2] >= (np.inf if threshold is None else threshold)]
-    return float(reached[0, column]) if len(reached) else None
+def _first_reached(
+    seed: Seed, criterion: Criterion, threshold: float | None, column: int
+) -> float | None:
+    reached = (row for row in seed.curve if criterion.reaches(row[2], threshold))
+    return next((float(row[column]) for row in reached), None)
 
 
-def _summary(groups: Sequence[Group], threshold: float | None) -> Table:
+def _summary(groups: Sequence[Group], criterion: Criterion, threshold: float | None) -> Table:
     rows = []
     for group in groups:
-        returns = _returns(group)
+        returns = _values(group)
         estimate = interquartile_mean(np.array(returns)) if returns else (None, None, None)
-        others = Counter(seed.status for seed in group.seeds if seed.delivered_return is None)
+        others = Counter(seed.status for seed in group.seeds if seed.delivered is None)
         timed = [seed for seed in group.seeds if _can_be_timed(seed)]
         steps, seconds = (
-            [_first_reached(seed, threshold, column) for seed in timed] for column in (0, 1)
+            [_first_reached(seed, criterion, threshold, column) for seed in timed]
+            for column in (0, 1)
         )
         row: dict[str, Cell] = {
             "group": group.name,
@@ -131,18 +151,39 @@ def _summary(groups: Sequence[Group], threshold: float | None) -> Table:
     )
     if threshold is not None:
         note += (
-            f" The last columns are about an eval/return of {threshold:.4g}. They are medians over "
-            "the finished and failed seeds, empty unless more than half reached it."
+            f" The last columns are about an {criterion.tag} of {threshold:.4g}. They are "
+            "medians over the finished and failed seeds, empty unless more than half reached it."
         )
-    return Table("groups", "Return of the delivered policy", note, columns, rows)
+    return Table(
+        "groups", f"{_title(criterion.metric)} of the delivered policy", note, columns, rows
+    )
 
 
-def _comparisons(groups: Sequence[Group]) -> Table:
+def _title(metric: str) -> str:
+    return metric if "/" in metric else metric.replace("_", " ").capitalize()
+
+
+def _reported(groups: Sequence[Group]) -> Table:
+    rows: list[dict[str, Cell]] = []
+    seeds = [seed for group in groups for seed in group.finished]
+    for name in dict.fromkeys(name for seed in seeds for name in seed.reported):
+        for group in groups:
+            if values := [each.reported[name] for each in group.finished if name in each.reported]:
+                iqm = float(interquartile_mean(np.array(values))[0])
+                rows.append({"metric": name, "group": group.name, "seeds": len(values), "iqm": iqm})
+    columns = {"metric": "Value", "group": "Group", "seeds": "Seeds", "iqm": "IQM"}
+    note = "Of the delivered policies. --metric makes any of these the subject of the report."
+    return Table("reported", "What the env reports", note, columns, rows)
+
+
+def _comparisons(groups: Sequence[Group], criterion: Criterion) -> Table:
     rows: list[dict[str, Cell]] = []
     scored = [group for group in groups if group.finished]
     for index, first in enumerate(scored):
         for second in scored[index + 1 :]:
-            chance = probability_of_beating(_returns(first), _returns(second))
+            chance = probability_of_beating(
+                *([*map(criterion.merit, _values(each))] for each in (first, second))
+            )
             winner, loser = (first, second) if chance >= 0.5 else (second, first)
             rows.append(
                 {"group": winner.name, "other": loser.name, "probability": max(chance, 1 - chance)}
@@ -195,7 +236,7 @@ def _margins(groups: Sequence[Group]) -> Table:
     )
 
 
-def _runs(groups: Sequence[Group]) -> Table:
+def _runs(groups: Sequence[Group], metric: str) -> Table:
     rows: list[dict[str, Cell]] = [
         {
             "group": group.name,
@@ -204,16 +245,16 @@ def _runs(groups: Sequence[Group]) -> Table:
             "problem": seed.problem,
             "seed": seed.seed,
             "steps": seed.steps,
-            "return": seed.delivered_return,
+            metric: seed.delivered,
         }
         for group in groups
         for seed in group.seeds
     ]
-    columns = {key: key.capitalize() for key in rows[0]}
+    columns = {key: _title(key) for key in rows[0]}
     return Table(
         "runs",
         "Every run",
-        "The return is the delivered policy's, on fresh episodes.",
+        f"The {metric} is the delivered policy's, on fresh episodes.",
         columns,
         rows,
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rlrun.config.criterion import Criterion
 from rlrun.config.keys import flatten, is_under, spell
 from rlrun.config.schema import LENGTH_KEYS, MACHINE_KEYS, NEUTRAL_KEYS
 from rlrun.config.upgrade import upgraded_request
@@ -38,8 +39,9 @@ class Seed:
     status: str  # finished, interrupted, failed, unfinished, not started, repeated or unreadable
     problem: str = ""
     steps: int = 0
-    delivered_return: float | None = None
-    # Rows of (step, seconds, eval/return).
+    delivered: float | None = None  # the delivered policy's value of the report's metric
+    reported: dict[str, float] = field(default_factory=dict)  # its success rate and `metrics`
+    # Rows of (step, seconds, the metric).
     curve: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     margin: Margin | None = None
 
@@ -52,15 +54,17 @@ class Group:
 
     @property
     def finished(self) -> list[Seed]:
-        return [seed for seed in self.seeds if seed.delivered_return is not None]
+        return [seed for seed in self.seeds if seed.delivered is not None]
 
 
-def read_seeds(folders: Sequence[Path], note: Callable[[str], None]) -> list[Seed]:
+def read_seeds(
+    folders: Sequence[Path], criterion: Criterion, note: Callable[[str], None]
+) -> list[Seed]:
     # A search picks the luckiest of its trials, so only its fresh seeds are fair to count.
     return [
         Seed(str(job.folder), job.config.seed, _settings(job.config.plain()), "not started")
         if job.config
-        else _read(job.run, note)
+        else _read(job.run, criterion, note)
         for job in jobs_in(folders, note, with_trials=False)
     ]
 
@@ -103,9 +107,7 @@ def _grouped(seeds: Sequence[Seed]) -> list[Group]:
 
 def _each_seed_once(seeds: Sequence[Seed]) -> list[Seed]:
     """A second run of a seed is no new evidence. It stays in the list, without its results."""
-    ordered = sorted(
-        seeds, key=lambda seed: (seed.seed or 0, seed.delivered_return is None, seed.path)
-    )
+    ordered = sorted(seeds, key=lambda seed: (seed.seed or 0, seed.delivered is None, seed.path))
     return [
         Seed(seed.path, seed.seed, seed.settings, REPEATED)
         if index and seed.seed is not None and seed.seed == ordered[index - 1].seed
@@ -142,7 +144,7 @@ def _settings(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in flatten(values).items() if not is_under(key, ignored)}
 
 
-def _read(run: Run, note: Callable[[str], None]) -> Seed:
+def _read(run: Run, criterion: Criterion, note: Callable[[str], None]) -> Seed:
     """Takes the settings as requested, which is all that is known of a job that never started."""
     try:
         recorded, summary = run.config_values, run.summary
@@ -150,7 +152,11 @@ def _read(run: Run, note: Callable[[str], None]) -> Seed:
         settings = _settings(upgraded_request(run.meta.get("requested", recorded)) | extended)
     except UsageError as error:
         return Seed(str(run), None, {}, "unreadable", str(error))
-    curve = _read_curve(run, note)
+    curve = _read_curve(run, criterion.tag, note)
+    delivered = criterion.in_summary(summary) if run.is_finished else None
+    if run.is_finished and delivered is None:
+        note(f"{run} did not report {criterion.metric}, so it is left out.")
+    success = {key: summary[key] for key in summary.keys() & {"success_rate"}}
     return Seed(
         path=str(run),
         seed=recorded.get("seed"),
@@ -158,13 +164,14 @@ def _read(run: Run, note: Callable[[str], None]) -> Seed:
         status=summary.get("status", "unfinished"),
         problem=summary.get("error", ""),
         steps=summary.get("steps", int(curve[:, 0].max(initial=0))),
-        delivered_return=summary.get("return_mean") if run.is_finished else None,
+        delivered=delivered,
+        reported=success | summary.get("metrics", {}),
         curve=curve,
         margin=read_margin(run.path, summary.get("best_step")),
     )
 
 
-def _read_curve(run: Run, note: Callable[[str], None]) -> np.ndarray:
+def _read_curve(run: Run, tag: str, note: Callable[[str], None]) -> np.ndarray:
     """In order of steps, since a table tool may have sorted the file by another column."""
     path = run.path / METRICS
     rows = {line.number: logged_row(line) for line in read_lines(path)}
@@ -174,10 +181,8 @@ def _read_curve(run: Run, note: Callable[[str], None]) -> np.ndarray:
             "The curve leaves them out."
         )
     points = sorted(
-        (row["step"], row["seconds"], row["eval/return"])
-        for row in rows.values()
-        if row and "eval/return" in row
+        (row["step"], row["seconds"], row[tag]) for row in rows.values() if row and tag in row
     )
     if run.is_finished and not points:
-        note(f"{path} is missing or has no eval/return. The curves and times leave this run out.")
+        note(f"{path} is missing or has no {tag}. The curves and times leave this run out.")
     return np.array(points).reshape(-1, 3)

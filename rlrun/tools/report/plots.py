@@ -40,7 +40,9 @@ def draw_section(section: Section) -> dict[str, bytes]:
         for key, label in ((OBS_LAG, "Observation lag (steps)"), (ACTION_LAG, "Action lag (steps)"))
     }
     drawn = {
-        "learning": _draw(section, learning, "Evaluation return", section.threshold),
+        "learning": _draw(
+            section, learning, f"Evaluation {section.criterion.metric}", section.threshold
+        ),
         "margins": _draw(section, latency, "Return", None),
     }
     return {name: svg for name, svg in drawn.items() if svg}

@@ -98,7 +98,7 @@ class Search:
             return False
         with warnings.catch_warnings(action="ignore"):  # a stage may be evaluated twice
             sign = 1 if self.objective.direction == "maximize" else -1
-            trial.report(sign * status.eval_return, _STAGES * status.step // status.total)
+            trial.report(sign * status.eval_merit, _STAGES * status.step // status.total)
         return trial.should_prune()
 
     def _tell(self, trial: Trial, job: Job, outcome: Outcome, was_pruned: bool) -> str:

@@ -1,12 +1,17 @@
 steps: 200
 seed: 0
 stop_at_return: null
+stop_at_metric: null
 device: cpu
 compile: false
 backend: auto
 precision: float32
 threads: 1
 init_from: null
+init_critic: auto
+init_noise: auto
+loggers: []
+callbacks: []
 log_every: 0
 episode_cap: auto
 algo:
@@ -23,6 +28,10 @@ algo:
   lipschitz: false
   alive_bonus: 0.0
 env:
+  ramp: {}
+  ramp_fraction: 1.0
+  draw: {}
+  action_mask: true
   kind: task
   name: pole
   target: rlrun.envs.pole:Pole
@@ -71,6 +80,9 @@ randomize: {}
 eval:
   episodes: 4
   every: 0
+  metric: return
+  goal: max
+  sample: false
   video: false
 checkpoint:
   every_seconds: 30.0

@@ -1,12 +1,17 @@
 steps: 64
 seed: 0
 stop_at_return: null
+stop_at_metric: null
 device: cpu
 compile: false
 backend: auto
 precision: float32
 threads: 1
 init_from: null
+init_critic: auto
+init_noise: auto
+loggers: []
+callbacks: []
 log_every: 0
 episode_cap: auto
 algo:
@@ -29,12 +34,21 @@ algo:
   privileged_critic: true
   sequence_steps: 16
 env:
+  ramp: {}
+  ramp_fraction: 1.0
+  draw: {}
+  action_mask: true
   kind: gym
   name: gym
   id: CartPole-v1
   kwargs: {}
   wrappers: []
   train_wrappers: []
+  critic_obs: []
+  ignored_obs: []
+  small_images: false
+  single: false
+  seed_once: false
   workers: 0
   timeout: 120.0
   dt: null
@@ -85,6 +99,9 @@ randomize: {}
 eval:
   episodes: 4
   every: 0
+  metric: return
+  goal: max
+  sample: auto
   video: false
 checkpoint:
   every_seconds: 30.0
