@@ -5,8 +5,8 @@ EXTRAS := box2d,mujoco,video,export,plot,tune,ray,slurm,dev
 PIP := -m pip install --quiet
 SOURCES := pyproject.toml constraints.txt
 
-.PHONY: train install test test-slow test-gpu test-mjlab test-peers test-versions test-wheel
-.PHONY: lint format acceptance kill-test scores bench
+.PHONY: train install test test-slow test-gpu test-mjlab test-ecosystem test-peers test-versions
+.PHONY: test-wheel lint format acceptance kill-test scores bench
 
 train: .venv/.core
 	$(BIN)/rlrun train $(ARGS)
@@ -27,6 +27,10 @@ test-gpu: install
 test-mjlab: .venv-mjlab/.installed
 	.venv-mjlab/bin/python -c "import mjlab.tasks"  # or the tests would all skip
 	.venv-mjlab/bin/pytest -q -m "" tests/sim/test_mjlab.py $(ARGS)
+
+test-ecosystem: .venv-ecosystem/.installed
+	.venv-ecosystem/bin/python -c "import minigrid, mlflow, wandb"  # or the tests would all skip
+	.venv-ecosystem/bin/pytest -q -n auto --maxprocesses 4 tests/ecosystem $(ARGS)
 
 test-peers: install .venv-peers/.installed
 	$(BIN)/python -m scripts.smoke_peers
@@ -78,6 +82,15 @@ endif
 	$(PYTHON) -m venv .venv-mjlab
 	grep -Ev '^(mujoco|cloudpickle|rich)==' constraints.txt > .venv-mjlab/constraints.txt
 	.venv-mjlab/bin/python $(PIP) -c .venv-mjlab/constraints.txt -e ".[mjlab,export]" pytest hypothesis
+	touch $@
+
+# panda-gym asks for NumPy 1, and works with 2.
+.venv-ecosystem/.installed: $(SOURCES) tests/ecosystem/requirements.txt
+	$(PYTHON) -m venv .venv-ecosystem
+	grep -E '^(torch|mujoco|onnx.*)==' constraints.txt > .venv-ecosystem/constraints.txt
+	.venv-ecosystem/bin/python $(PIP) -c .venv-ecosystem/constraints.txt -e ".[export,wandb,mlflow]" \
+		-r tests/ecosystem/requirements.txt pytest pytest-xdist hypothesis
+	.venv-ecosystem/bin/python $(PIP) --no-deps panda-gym==3.0.7
 	touch $@
 
 .venv-peers/.installed: scripts/peers/requirements.txt

@@ -145,17 +145,29 @@ def _holder(value: object) -> dict[Any, Any] | None:
     return getattr(value, "__dict__", None) if is_part and not isinstance(value, type) else None
 
 
+class _Identity:
+    """Holds its object, or Python could give the same `id` to the one that replaces it."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other._value is self._value
+
+
 def _fingerprint(value: object) -> object:
     if isinstance(value, Tensor):  # recording a step counts as a write to what the step writes
-        return id(value), value.is_inference() or value._version
+        return _Identity(value), value.is_inference() or value._version
     if isinstance(value, list | tuple):
         return [_fingerprint(item) for item in value]
     if isinstance(value, FunctionType) and value.__closure__:
-        return id(value), list(map(fingerprint, inspect.getclosurevars(value).nonlocals.values()))
+        return _Identity(value), list(
+            map(fingerprint, inspect.getclosurevars(value).nonlocals.values())
+        )
     try:
         return pickle.dumps(value)
     except (pickle.PicklingError, TypeError, AttributeError):
-        return id(value)
+        return _Identity(value)
 
 
 def _in_place(old: Any, new: Any) -> Any:

@@ -1,11 +1,14 @@
 """What a task keeps in unusual places."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
 from harness import algorithm_of, cli, everyday, logged
 from interruptions import train_with_a_stop
 from rlrun.errors import UsageError
+from rlrun.variables.attributes import Attributes
 
 
 def test_a_counter_in_a_closure_stays_out_of_scores_and_is_named_when_lost(train):
@@ -34,3 +37,11 @@ def test_a_tensor_that_copies_of_a_task_share_reaches_no_score(train, name):
 def test_a_task_that_normalizes_its_own_observations_is_refused(train):
     with pytest.raises(UsageError, match=r"seen before, through CentresItself\.mean"):
         train(everyday("CentresItself", None))
+
+
+def test_a_tensor_that_is_replaced_counts_as_changed_wherever_the_new_one_lies():
+    owner = SimpleNamespace(mean=torch.zeros(()))
+    attributes = Attributes(owner)
+    for _ in range(100):
+        owner.mean = owner.mean + 1
+        assert attributes.changed()

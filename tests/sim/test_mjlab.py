@@ -1,15 +1,22 @@
 """Against the real mjlab, which needs an environment of its own: `make test-mjlab`."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 
 import rlrun
 from harness import Driver, algorithm_of, assert_same_run, cli, tiny_config
+from rlrun.config.compose import compose
+from rlrun.launch.command_line import CommandLine
+from rlrun.launch.grid import expand
 
 pytest.importorskip("mjlab")
+registry = pytest.importorskip("mjlab.tasks.registry")
 
 BALANCE = "env=mjlab env.id=Mjlab-Cartpole-Balance"
+TRACKING = "Mjlab-Tracking-Flat-Unitree-G1"
 SHORT = "env=mjlab env.id=mjlab_tasks:Short"
 
 
@@ -20,7 +27,7 @@ def variant(name):
 def test_the_final_observation_is_the_one_from_before_the_reset():
     steps = {}
     for env in (BALANCE, SHORT):
-        with Driver(env, size=3) as driver:
+        with Driver(env, size=3, is_scored=True) as driver:
             driver.reset()
             steps[env] = [driver.step(1.0) for _ in range(5)][-1]
     assert steps[SHORT].truncated.all() and not steps[SHORT].terminated.any()
@@ -30,7 +37,7 @@ def test_the_final_observation_is_the_one_from_before_the_reset():
 
 
 def test_a_finite_horizon_does_not_bootstrap():
-    with Driver(variant("Finite"), size=1) as driver:
+    with Driver(variant("Finite"), size=1, is_scored=True) as driver:
         driver.reset()
         assert [driver.step().terminated.item() for _ in range(5)] == [False] * 4 + [True]
 
@@ -112,7 +119,7 @@ def resumed(name, steps, change=lambda env: None, stored=lambda state: state):
 
 
 def test_a_resume_keeps_the_stage_of_a_curriculum():
-    first, second = resumed("Staged", steps=10)
+    first, second = resumed("Staged", steps=15)
     assert first.step().reward.tolist() == second.step().reward.tolist() == [100] * 3
     assert "curriculum" not in second.env.lost_state()
 
@@ -157,3 +164,58 @@ def test_gpus_are_initialized_before_their_generators_are_read_and_not_probed(mo
 @pytest.mark.gpu
 def test_it_trains_on_a_gpu(train):
     assert train(f"{SHORT} device=cuda steps=128").summary["steps"] == 128
+
+
+def test_the_tasks_own_network_and_settings_are_the_defaults():
+    config = compose(["env=mjlab", "env.id=Mjlab-Velocity-Flat-Unitree-Go1", "algo.epochs=2"])
+    own = registry.load_rl_cfg("Mjlab-Velocity-Flat-Unitree-Go1")
+    assert (config.policy.hidden, config.policy.activation) == (own.actor.hidden_dims, "elu")
+    assert (config.schedule.name, config.optim.lr) == ("adaptive_kl", own.algorithm.learning_rate)
+    assert (config.algo.rollout_steps, config.algo.epochs) == (own.num_steps_per_env, 2)
+    assert compose([*BALANCE.split(), "recipe=none"]).policy.activation == "tanh"
+    jobs = expand(
+        CommandLine.parse(["-m", "env=mjlab", "env.id=Mjlab-Cartpole-Balance,mjlab_tasks:Broad"]),
+        Path("sweep"),
+    )
+    assert [job.config.algo.rollout_steps for job in jobs] == [32, 8]
+
+
+def test_trainings_first_episodes_are_staggered_and_a_scores_are_not(train):
+    with Driver(SHORT, size=32) as driver:
+        driver.reset()
+        assert 0 < driver.step().truncated.sum() < 16
+    assert train(f"{SHORT} steps=1").summary["length_mean"] == 5
+
+
+def test_its_config_can_be_changed_and_its_terms_are_scored(train):
+    changes = "+env.kwargs.rewards.wage.weight=3 +env.kwargs.curriculum.stages=null"
+    summary = train(f"{variant('Staged')} {changes} steps=1").summary
+    assert summary["return_mean"] == summary["metrics"]["reward/wage"] == 15
+    scaled = train(f"{SHORT} steps=1").summary
+    assert sum(scaled["metrics"].values()) == pytest.approx(scaled["return_mean"])
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (f"{SHORT} +env.kwargs.rewards.wages.weight=1", "rewards has no wages, only"),
+        (f"{SHORT} +env.kwargs.decimation=two", "must set a number"),
+        (f"{SHORT} +env.kwargs.scene.num_envs=4", "follows algo.num_envs"),
+        (f"env=mjlab env.id={TRACKING}", "+env.kwargs.commands.motion.motion_file=FILE"),
+    ],
+)
+def test_a_wrong_change_is_explained(overrides, message):
+    result = cli(f"check {overrides}")
+    assert result.status == 2 and message in result.err
+
+
+def test_a_tracking_task_starts_from_its_motion_file():
+    frames, joints, bodies = 20, 29, 30
+    upright = np.tile(np.float32([1, 0, 0, 0]), (frames, bodies, 1))
+    still = dict.fromkeys(("body_lin_vel_w", "body_ang_vel_w"), np.zeros((frames, bodies, 3)))
+    still |= dict.fromkeys(("joint_pos", "joint_vel"), np.zeros((frames, joints)))
+    np.savez("motion.npz", body_quat_w=upright, body_pos_w=np.ones((frames, bodies, 3)), **still)
+    motion = "+env.kwargs.commands.motion.motion_file=motion.npz"
+    with Driver(f"env=mjlab env.id={TRACKING} {motion}", size=1) as driver:
+        driver.reset()
+        assert driver.step().reward.isfinite().all()

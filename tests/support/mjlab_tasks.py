@@ -59,6 +59,7 @@ def demote(env, env_ids):
 
 
 register("Short")
+register("Broad", {"num_steps_per_env": 8})
 register("Finite", is_finite_horizon=True)
 register("Clipped", {"clip_actions": 1e-3})
 register("Misrouted", {"obs_groups": {"actor": ("actor",), "critic": ("teacher",)}})
