@@ -28,8 +28,12 @@ class Drone(Task):
         speed = state["speed"] + self.dt * (force / self.mass - 9.81)
         error = state["error"] + self.dt * speed
         lost = error.abs() > 3
-        reward = torch.where(lost, -10.0, 1 - error.abs().tanh())
+        reward = {"height": ~lost * (1 - error.abs().tanh()), "crash": -10.0 * lost}
         return {"error": error, "speed": speed}, reward, lost
 
     def observe(self, state):
         return torch.stack([state["error"], state["speed"]], dim=1)
+
+    def metrics(self, state):
+        distance = state["error"].abs()
+        return {"distance": distance, "success": distance < 0.1}
