@@ -59,12 +59,12 @@ def _build(
     tensors = [tensor for step in steps for tensor in step.lanes[0].tensors]
     device = next((each.device for each in tensors if not each.is_cpu), torch.device("cpu"))
     if backend == "fused":
-        calls, entry = fuse_steps(steps, device, threads, cores, report)
+        calls, entry, was_cached = fuse_steps(steps, device, threads, cores, report)
     else:
-        calls, entry = list(map(_replayed, steps)), None
+        calls, entry, was_cached = list(map(_replayed, steps)), None, False
     capturer = Capturer() if device.type == "cuda" else None
     return [
-        Built(_captured(capturer, step, call) if capturer else repeating(call), entry)
+        Built(_captured(capturer, step, call) if capturer else repeating(call), entry, was_cached)
         for step, call in zip(steps, calls, strict=True)
     ]
 

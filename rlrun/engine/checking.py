@@ -1,6 +1,7 @@
 """Runs steps by their fast forms, and compares those with eager code as the run goes on."""
 
 import functools
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from rlrun.errors import RunError
 # Calls 0, 1, 5, 21 and so on are compared, and then one in every million.
 _GAP_GROWTH = 4
 _WIDEST_GAP = 1_000_003
+# Code from the cache has been through that before. After call 0, it gets this share of the time.
+_SHARE_FOR_CACHED_CODE = 0.005
 
 
 class Recorded(NamedTuple):
@@ -34,6 +37,7 @@ class Recorded(NamedTuple):
 class Built(NamedTuple):
     run: Runner
     entry: Path | None = None  # of the cache
+    was_cached: bool = False
 
 
 class FastSteps:
@@ -48,8 +52,9 @@ class FastSteps:
         self._side_effects = [recorded.lanes[0].side_effects for recorded in steps]
         self._steps = [recorded.step for recorded in steps]
         self._guards = [lane.guard for each in steps for lane in each.lanes]
+        allowance = _Allowance()
         for recorded, fast in zip(steps, built, strict=True):
-            recorded.step.run = _CheckedRunner(recorded, fast, self._give_up)
+            recorded.step.run = _CheckedRunner(recorded, fast, allowance, self._give_up)
 
     def failure(self) -> CompileError | NotRepeatable | None:
         """Why the fast forms can no longer be trusted, if they cannot."""
@@ -74,21 +79,49 @@ class FastSteps:
             step.run = step.run_eagerly
 
 
+class _Allowance:
+    """The time that comparisons may take, which grows as the run goes on."""
+
+    def __init__(self) -> None:
+        self._paid_off_at = time.perf_counter()
+
+    def covers(self, seconds: float) -> bool:
+        return (time.perf_counter() - self._paid_off_at) * _SHARE_FOR_CACHED_CODE >= seconds
+
+    def spend(self, seconds: float) -> None:
+        self._paid_off_at += seconds / _SHARE_FOR_CACHED_CODE
+
+
 class _CheckedRunner:
-    def __init__(self, recorded: Recorded, built: Built, give_up: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        recorded: Recorded,
+        built: Built,
+        allowance: _Allowance,
+        give_up: Callable[[str], None],
+    ) -> None:
         self._recorded, self._built, self._give_up = recorded, built, give_up
-        self._fast = built.run
+        self._fast, self._allowance = built.run, allowance
         self._gap, self._calls_until_check = 1, 0
+        self._seconds_per_check = 0.0
 
     def __call__(self, times: int) -> None:
-        while times > self._calls_until_check:
+        while times > self._calls_until_check and self._can_afford_check():
             self._fast(self._calls_until_check)
             times -= self._calls_until_check
             self._calls_until_check = self._gap
             self._gap = min(self._gap * _GAP_GROWTH, _WIDEST_GAP)
+            started, is_first = time.perf_counter(), not self._seconds_per_check
             self._check()
-        self._calls_until_check -= times
+            self._seconds_per_check = time.perf_counter() - started
+            if self._built.was_cached and not is_first:
+                self._allowance.spend(self._seconds_per_check)
+        self._calls_until_check = max(0, self._calls_until_check - times)
         self._fast(times)
+
+    def _can_afford_check(self) -> bool:
+        is_free = not (self._built.was_cached and self._seconds_per_check)
+        return is_free or self._allowance.covers(self._seconds_per_check)
 
     def _check(self) -> None:
         if problem := self._recorded.disagreement_with(self._fast):

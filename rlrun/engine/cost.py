@@ -1,7 +1,7 @@
 """Works out what a step costs from the operators that it runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -26,7 +26,8 @@ class Cost:
     multiplications: float = 0  # in those
     has_convolutions: bool = False
     has_backward_pass: bool = False
-    separable_rows: int = 0  # that threads could share out as lanes
+    # Those that threads could share out as lanes. It takes trials, so it is asked only if needed.
+    separable_rows: Callable[[], int] = field(default=lambda: 0)
 
 
 def measure(call: Callable[[], object]) -> Cost:
@@ -41,7 +42,7 @@ def measure_step(step: Step) -> Cost:
     if step.sample:
         cost.elements /= step.sample.share
         cost.multiplications /= step.sample.share
-        cost.separable_rows = step.sample.separable_rows()
+        cost.separable_rows = step.sample.separable_rows
     return replace(cost, has_backward_pass=step.uses_autograd)
 
 

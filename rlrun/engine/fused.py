@@ -31,8 +31,8 @@ def fuse_steps(
     threads: int,
     cores: int,
     report: Callable[[str], None],
-) -> tuple[list[Call], Path]:
-    """A call for each step, and the cache entry that holds them all."""
+) -> tuple[list[Call], Path, bool]:
+    """A call for each step, the cache entry that holds them all, and whether it did before."""
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else threads
     entry = cache.use_entry("fused", hardware, [step.lanes[0].program for step in steps])
     calls = []
@@ -48,7 +48,7 @@ def fuse_steps(
             calls.append(_fuse(step, device, threads, cores))
             step.require_agreement(repeating(calls[-1]))
         (entry / _PROVEN).touch()
-    return calls, entry
+    return calls, entry, is_cached
 
 
 def _fuse(step: Recorded, device: torch.device, threads: int, cores: int) -> Call:

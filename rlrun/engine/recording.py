@@ -54,6 +54,10 @@ class Program:
     inputs: list[Input] = field(default_factory=list)
     calls: list[Call[Slot]] = field(default_factory=list)
 
+    def matches(self, other: "Program") -> bool:
+        """The texts are equal even if an argument is NaN."""
+        return self == other or repr(self) == repr(other)
+
 
 class Recording(NamedTuple):
     program: Program
@@ -75,7 +79,9 @@ def record(step: Callable[[], object]) -> Recording:
         first.run(step)
     side_effects.require_none(lambda: second.run(step))
     ours, theirs = first.recording, second.recording
-    if ours.program != theirs.program or not all(map(_is_same, ours.tensors, theirs.tensors)):
+    if not ours.program.matches(theirs.program) or not all(
+        map(_is_same, ours.tensors, theirs.tensors)
+    ):
         raise NotRepeatable(
             "it computes something else on each call, as happens when a counter, a random "
             "number or a tensor is kept in a Python variable"
@@ -87,12 +93,12 @@ def record_another_lane(lane: Callable[[], object], first: Recording) -> Recordi
     """Record a lane that runs the same code as `first`. One pass then finds its tensors."""
     recorder = _Recorder(Recording(Program(), [], [], FaultGuard(), SideEffects()), strict=True)
     recorder.run(lane)
-    assert recorder.recording.program == first.program
+    assert recorder.recording.program.matches(first.program)
     return recorder.recording
 
 
 def _is_same(first: Tensor, second: Tensor) -> bool:
-    return first is second or (_is_literal(first) and torch.equal(first, second))
+    return first is second or (_is_literal(first) and repr(first.tolist()) == repr(second.tolist()))
 
 
 def _is_literal(tensor: Tensor) -> bool:

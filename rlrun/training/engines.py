@@ -90,8 +90,9 @@ def use_of_threads(config: Config, workload: Workload) -> Threads:
 
     if config.device != "cpu":
         return Threads(1)
-    lanes = [useful_lanes(step.cost) for step in workload.steps if step.cost.has_backward_pass]
-    if not (lanes and all(lanes) and config.backend == "native"):
+    learning = [step for step in workload.steps if step.cost.has_backward_pass]
+    lanes = [useful_lanes(step.cost) for step in learning if config.backend == "native"]
+    if not (lanes and all(lanes)):
         return Threads(within_operators(workload.steps))
     others = [step for step in workload.steps if not step.cost.has_backward_pass]
     return Threads(max(lanes), has_lanes=True, beside_lanes=within_operators(others))

@@ -19,6 +19,7 @@ from rlrun.config.section import AUTO
 from rlrun.config.upgrade import true_durations, without_idle_factors
 from rlrun.core.imports import require
 from rlrun.core.reports import SUCCESS
+from rlrun.core.user_code import blaming_user_code
 from rlrun.errors import UsageError
 from rlrun.latency.history import needed_history
 from rlrun.policy import Policy
@@ -52,19 +53,22 @@ def make_plan(
     plan = _draft(config, resources, note, stored)
     config, spec = plan.config, plan.simulator.spec
     devices = _possible_devices(config, resources)
-    with _within_memory(config, resources, devices) as budget:
-        with trial_algorithm(plan, resources, budget) as algorithm:
-            if plan.source:
-                config = changed(config, choose_what_to_keep(algorithm, config, plan.source, note))
-            if algorithm.policy.exploration is None:
-                config = _settle(config, {"eval.sample": False})
-            workload = rehearse(algorithm, config.steps)
+    with (
+        _within_memory(config, resources, devices) as budget,
+        trial_algorithm(plan, resources, budget) as algorithm,
+    ):
+        if plan.source:
+            config = changed(config, choose_what_to_keep(algorithm, config, plan.source, note))
+        if algorithm.policy.exploration is None:
+            config = _settle(config, {"eval.sample": False})
+        workload = rehearse(algorithm, config.steps)
         roomy = [name for name in devices if budget.needed <= resources.memory(name)]
-    is_faster_on_gpu = spec.is_made_for_gpus or gains_from_gpu(workload)
-    config = _settle(config, {"device": roomy[-1 if is_faster_on_gpu else 0]})
-    config = changed(config, choose_engine(config, plan.simulator, workload, note))
+        is_faster_on_gpu = spec.is_made_for_gpus or gains_from_gpu(workload)
+        config = _settle(config, {"device": roomy[-1 if is_faster_on_gpu else 0]})
+        config = changed(config, choose_engine(config, plan.simulator, workload, note))
+        with blaming_user_code("A trial on dummy data failed"):
+            threads = use_of_threads(config, workload)
     precision = choose_precision(config, resources.device(config.device), note)
-    threads = use_of_threads(config, workload)
     config = changed(config, {"precision": precision})
     config = _settle(config, {"threads": min(threads.useful, resources.cores)})
     return dataclasses.replace(

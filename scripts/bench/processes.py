@@ -56,18 +56,22 @@ def train(overrides: Sequence[str], **environment: str) -> Measured:
         measured = rlrun("train", *overrides, f"hydra.run.dir={folder}", **environment)
         finished = Run(Path(folder))
         summary = finished.summary
-        evaluating = sum(row.get("time/evaluate", 0) for row in finished.metrics)
-        speed = summary["steps"] / (summary["seconds"] - evaluating)
-        facts = {"speed": speed, "late_speed": _late_speed(finished), "config": finished.config}
+        speeds = {"speed": _speed_after(finished, 0), "late_speed": _speed_after(finished, 1 / 4)}
+        facts = speeds | {"config": finished.config}
         return measured._replace(result=summary | facts)
 
 
-def _late_speed(run: Run) -> float:
-    """Over the run's last three quarters, and so without a GPU's first captures."""
-    rows = run.metrics
-    first, last = rows[len(rows) // 4], rows[-1]
-    seconds = last["seconds"] - last["time/evaluate"] - first["seconds"]
-    return (last["step"] - first["step"]) / seconds if first is not last else math.nan
+def _speed_after(run: Run, share: float) -> float:
+    """From the end of the first iteration, as the peers are timed, or after a share of the run.
+
+    A GPU goes on capturing graphs for a few iterations.
+    """
+    first, *later = (rows := run.metrics)[int(share * len(rows)) :]
+    if not later:
+        return math.nan
+    evaluating = sum(row.get("time/evaluate", 0) for row in later)
+    seconds = later[-1]["seconds"] - first["seconds"] - evaluating
+    return (later[-1]["step"] - first["step"]) / seconds
 
 
 def peer(function: str, job: Job, **environment: str) -> Measured:

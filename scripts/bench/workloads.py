@@ -133,6 +133,9 @@ OTHERS = {
         1_200_000,
         baseline="wide",
     ),
+    "12-terms": Workload(
+        _WIDE, "env=task env.target=scripts.bench.terms:ManyTerms", 1_500_000, baseline="wide"
+    ),
     "1-worker": _gym("Slow", 32, 4096, more="env.workers=1"),
     "2-workers": replace(_gym("Slow", 32, 8192, more="env.workers=2"), baseline="1-worker"),
 }

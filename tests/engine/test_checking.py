@@ -11,9 +11,18 @@ from hypothesis import strategies as st
 
 from harness import algorithm_of, assert_same_run, cli, metrics_without_clocks, watching_each_step
 from interruptions import train_with_a_stop
-from rlrun.engine import CompileError, Step, backends, cache, compile_steps, record
+from rlrun.engine import (
+    CompileError,
+    FastSteps,
+    Step,
+    backends,
+    cache,
+    checking,
+    compile_steps,
+    record,
+)
 from rlrun.engine.agreement import find_disagreement
-from rlrun.engine.checking import Built
+from rlrun.engine.checking import Built, Recorded
 from rlrun.engine.cuda import GraphRunner
 from rlrun.engine.dispatch import OperatorMode
 from rlrun.engine.precision import is_coarse_product
@@ -221,3 +230,22 @@ def test_code_that_does_not_match_is_not_cached(monkeypatch, backend):
     with pytest.raises(CompileError, match="disagrees"):
         compile_steps([step], 1, 1, print, backend)
     assert not [*Path("cache").glob("*/*.so"), *Path("cache").glob("*/proven")]
+
+
+@pytest.mark.parametrize(
+    ("was_cached", "calls", "checks"), [(False, 100, 5), (True, 100, 1), (True, 900, 5)]
+)
+def test_cached_code_is_compared_as_the_time_allows(monkeypatch, was_cached, calls, checks):
+    """By this clock a fast call takes a second, and so does a comparison."""
+    now, compared, count = [0.0], [], torch.zeros(())
+
+    def wait(seconds):
+        now[0] += seconds
+
+    monkeypatch.setattr(checking.time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(checking, "find_disagreement", lambda *_: compared.append(wait(1)))
+    step = Step(lambda: count.add_(1))
+    FastSteps([Recorded(step, [record(step.lanes[0])])], [Built(wait, was_cached=was_cached)])
+    for _ in range(calls):
+        step()
+    assert len(compared) == checks and now[0] == calls + len(compared)

@@ -5,7 +5,18 @@ from pathlib import Path
 import pytest
 import torch
 
-from harness import TINY, algorithm_of, assert_same_run, cli, finish, gym, start, watching_each_step
+from harness import (
+    TINY,
+    algorithm_of,
+    assert_same_run,
+    cli,
+    everyday,
+    finish,
+    gym,
+    metrics_without_clocks,
+    start,
+    watching_each_step,
+)
 from interruptions import train_with_a_stop
 from rlrun.engine import Step, compile_steps, record
 from rlrun.engine.agreement import undoing
@@ -151,3 +162,18 @@ def test_a_damaged_library_is_built_again(tmp_path, monkeypatch):
             library.write_bytes(start_of_file)
     assert count.tolist() == [3, 3, 3]
     assert lines == 2 * [lines[0], "Compiled 1 of 2 parts", "Compiled 2 of 2 parts"]
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        f"{everyday('Stairs', None)} +env.ramp.wind=0..1",
+        f"{everyday('Reach', None)} +env.draw.wind=0..1 algo=ars steps=96",
+        f"{everyday('Chairs', None)} latency.action.lag=1",
+    ],
+)
+def test_reports_curricula_and_masks_compile(train, overrides):
+    compiled, eager = (train(f"{overrides} compile={choice}") for choice in (True, False))
+    assert compiled.config.backend == "native"
+    for ours, theirs in zip(*map(metrics_without_clocks, (compiled, eager)), strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-2, abs=1e-3, nan_ok=True)

@@ -27,7 +27,10 @@ def native_steps(
             missing = {key: step for key, step in missing.items() if not cache.find_intact(key)}
             if missing:
                 _fill(missing, threads, cores, report)
-    return [Built(_load(cache.find_intact(entry), step), entry) for entry, step in pairs]
+    return [
+        Built(_load(cache.find_intact(entry), step), entry, was_cached=entry not in missing)
+        for entry, step in pairs
+    ]
 
 
 def _job(step: Recorded, threads: int) -> tuple[Program, int]:

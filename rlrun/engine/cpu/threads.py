@@ -15,10 +15,11 @@ _ROWS_PER_SUM, _MULTIPLICATIONS_PER_LANE = 16, 720_000
 
 def useful_lanes(cost: Cost) -> int:
     """How many threads should each compute a whole gradient. 0 if the step cannot be split so."""
-    if cost.has_convolutions or not cost.separable_rows:  # convolutions use threads well anyway
+    rows = 0 if cost.has_convolutions else cost.separable_rows()  # those use threads well anyway
+    if not rows:
         return 0
     # Each lane adds a gradient to sum, so the best number grows as the root of the rows.
-    by_rows = math.isqrt(cost.separable_rows // _ROWS_PER_SUM)
+    by_rows = math.isqrt(rows // _ROWS_PER_SUM)
     return max(1, min(by_rows, int(cost.multiplications // _MULTIPLICATIONS_PER_LANE)))
 
 

@@ -47,6 +47,11 @@ class GymGroup:
         self._is_reusable = setup.may_be_reused
         self._when_new: list[bytes | None] = []  # each env's digest after its first reset
         self._past_progress: Iterator[float] = iter(())  # at the resets that are being replayed
+        # One value is written to a memoryview in half the time that an array takes.
+        self._busy, self._ages = exchange.busy.data, exchange.ages.data
+        self._rewards: Any = exchange.rewards.data
+        self._returns: Any = exchange.returns.data
+        self._terminated, self._truncated = exchange.terminated.data, exchange.truncated.data
         self._calls = itertools.count(1)
         self._timeout = timeout
         self._shared = shared or SharedVariables()
@@ -156,7 +161,7 @@ class GymGroup:
         ]
 
     def _for_each(self, envs: Iterable[int], call: Callable[[int], None], doing: str) -> None:
-        busy, number = self._exchange.busy, next(self._calls)
+        busy, number = self._busy, next(self._calls)
         for env in envs:
             try:
                 busy[env] = number
@@ -213,11 +218,11 @@ class GymGroup:
         if info:
             member.tally.add_step(info)
         reward = as_number(reward)
-        exchange.rewards[env] = reward
-        exchange.returns[env] += reward
-        exchange.terminated[env] = terminated = bool(terminated)
-        exchange.truncated[env] = truncated = bool(truncated)
-        exchange.ages[env] += 1
+        self._rewards[env] = reward
+        self._returns[env] += reward
+        self._terminated[env] = terminated = bool(terminated)
+        self._truncated[env] = truncated = bool(truncated)
+        self._ages[env] += 1
         self._setup.observations.write_row(exchange.observations, env, observation)
         if terminated or truncated:
             member.tally.end_episode()
