@@ -1,6 +1,7 @@
 """Finds and reads the action mask of a Gymnasium env."""
 
 import copy
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -30,16 +31,17 @@ def read_mask(actions: Space, env: AnyEnv, observation: Any, info: Any) -> np.nd
     return flat_mask(holder[ACTION_MASK], actions)
 
 
-def random_steps(env: AnyEnv) -> Iterator[None]:
-    """Plays random actions that are allowed. Yields after the first reset, and after each step."""
+def random_steps(env: AnyEnv) -> Iterator[float]:
+    """Plays random actions that are allowed. Yields 0 after the reset, then each step's seconds."""
     actions = copy.deepcopy(env.action_space)
     actions.seed(0)
     observation, info = env.reset(seed=0)
-    yield
+    yield 0.0
     while True:
         action = made_legal(actions.sample(), env, observation, info)
+        start = time.perf_counter()
         observation, _, terminated, truncated, info = env.step(action)
-        yield
+        yield time.perf_counter() - start
         if terminated or truncated:
             observation, info = env.reset()
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -135,9 +134,7 @@ class GymSource:
             with self.scored.shared.set_aside(), trial as (env, call):
                 call(next, steps := random_steps(env))
                 while len(times) <= _TIMED_STEPS and sum(times) < _MOST_SECONDS_TIMING:
-                    start = time.perf_counter()
-                    call(next, steps)
-                    times.append(time.perf_counter() - start)
+                    times.append(call(next, steps))
         except RlrunError:
             raise
         except FAILURES as error:  # the run itself will meet the fault, and report it in full
