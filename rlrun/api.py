@@ -34,6 +34,7 @@ def train(overrides: Sequence[str] | str = (), callbacks: Sequence[Any] = ()) ->
     command = CommandLine.parse(shlex.split(overrides) if isinstance(overrides, str) else overrides)
     if command.is_query or command.is_sweep:
         raise UsageError("rlrun.train makes one run. For a sweep, use the command: rlrun train -m")
+    callbacks = callbacks if isinstance(callbacks, Sequence) else [callbacks]
     for callback in callbacks:
         check_is_callback(callback, repr(callback))
     with preserving_generators(), open_display() as display:

@@ -25,7 +25,9 @@ def report(
     metric: Annotated[
         str, typer.Option(help="What to compare, named as for eval.metric.")
     ] = "return",
-    minimize: Annotated[bool, typer.Option("--minimize", help="Less of it is better.")] = False,
+    minimize: Annotated[
+        bool, typer.Option("--minimize", help="Less is better, as with eval.goal=min.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Compare runs across seeds: one HTML page, with its tables as CSV and LaTeX."""
@@ -42,8 +44,9 @@ def report(
         from rlrun.tools.report.tables import text_columns, text_rows
         from rlrun.tools.report.writer import as_plain, files_folder, write_report
 
-        criterion = Criterion(metric, -1 if minimize else 1)
-        seeds = read_seeds(folders, criterion, warn)
+        seeds = read_seeds(folders, Criterion(metric), warn)
+        goals = [x.settings["eval.goal"] for x in seeds if x.settings.get("eval.metric") == metric]
+        criterion = Criterion(metric, -1 if minimize or set(goals) == {"min"} else 1)
         finished = [seed for seed in seeds if seed.status == "finished"]
         if finished and all(seed.delivered is None for seed in finished):
             known = dict.fromkeys(name for seed in finished for name in seed.reported)

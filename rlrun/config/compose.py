@@ -186,6 +186,11 @@ class Composer(ConfigLoader):
                 return _explain_choice(group, choice, self.get_group_options(group))
             file = missing if Path(missing).suffix else f"{missing}.yaml"
             return f"There is no config file {file}. Name its folder with -cd DIR."
+        if config_name != PRIMARY and re.match(r"In '.*': Could not override '", str(error)):
+            return (
+                f"{str(error).splitlines()[0]} Begin the `defaults` of {config_name} with "
+                "`- train`, and choose options after it, as in `- override /env: pendulum`."
+            )
         found = re.match(r"Could not override '([^']+)'\.\nTo append to your config", str(error))
         if found is None:
             return None

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from rlrun.config.keys import flatten
 from rlrun.config.section import (
+    ONE_OR_MORE,
     Arguments,
     Auto,
     CountOrZero,
@@ -72,10 +73,12 @@ class GymConfig(_CodedEnv):
     train_wrappers: tuple[str | Target, ...] = setting(
         (), "Like `wrappers`, and outside them, but never used for a score."
     )
-    critic_obs: tuple[str, ...] = setting(
+    critic_obs: Annotated[tuple[str, ...], ONE_OR_MORE] = setting(
         (), "Keys of a Dict observation that only PPO's critic sees. Write a nested one as a.b."
     )
-    ignored_obs: tuple[str, ...] = setting((), "Keys of a Dict observation that nothing sees.")
+    ignored_obs: Annotated[tuple[str, ...], ONE_OR_MORE] = setting(
+        (), "Keys of a Dict observation that nothing sees."
+    )
     small_images: bool | Auto = setting(
         "auto", "Take grids with sides from 3 as images. auto: if policy=cnn finds no other."
     )

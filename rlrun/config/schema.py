@@ -11,6 +11,7 @@ from rlrun.config.latency import LatencyConfig
 from rlrun.config.optim import AdamWConfig, CosineConfig, OptimConfig, ScheduleConfig
 from rlrun.config.policy import MlpConfig, PolicyConfig
 from rlrun.config.section import (
+    ONE_OR_MORE,
     Auto,
     Count,
     CountOrZero,
@@ -109,10 +110,10 @@ class Config(Section):
     init_noise: bool | Auto = setting(
         "auto", "Also take its exploration noise. auto: unless `algo.initial_std` has changed."
     )
-    loggers: tuple[Literal["wandb", "mlflow"], ...] = setting(
+    loggers: Annotated[tuple[Literal["wandb", "mlflow"], ...], ONE_OR_MORE] = setting(
         (), "Where else to send the config, the scalars and any clip: wandb, mlflow."
     )
-    callbacks: tuple[str | Target, ...] = setting(
+    callbacks: Annotated[tuple[str | Target, ...], ONE_OR_MORE] = setting(
         (), "Each module:Class or {target: module:Class, kwargs: {...}}."
     )
     log_every: CountOrZero | Auto = setting(

@@ -31,6 +31,8 @@ def _require_text_keys(value: Any) -> Any:
     return value
 
 
+# For a list of names, of which there is often just one.
+ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Arguments = Annotated[dict[str, Any], BeforeValidator(_require_text_keys)]
 Whole = Annotated[int, BeforeValidator(_refuse_bool)]
 Real = Annotated[float, BeforeValidator(_refuse_bool)]

@@ -5,6 +5,7 @@ import random
 import sys
 from collections.abc import Collection, Iterator
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -42,7 +43,9 @@ def seed_generator(generator: Any, seed: int) -> None:
 @contextlib.contextmanager
 def repeatably(seed: int = 0) -> Iterator[None]:
     """The block draws the same numbers in every process, and later draws are as without it."""
-    with preserving_generators():
+    # NumPy takes from here the seed of a generator that is given none, as in `default_rng()`.
+    entropy = mock.patch("numpy.random.bit_generator.randbits", random.Random(seed).getrandbits)
+    with preserving_generators(), entropy:
         seed_generators(ALL_GENERATORS | {"cuda"}, seed)
         yield
 

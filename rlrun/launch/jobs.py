@@ -36,7 +36,9 @@ class Job:
 
     @property
     def has_work(self) -> bool:
-        return not self.run.is_finished or any(key in self.changes for key in LENGTH_KEYS)
+        return not self.run.is_finished or any(
+            key in self.changes for key in (*LENGTH_KEYS, "loggers")
+        )
 
 
 def identity(values: dict[str, Any]) -> str:

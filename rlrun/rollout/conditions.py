@@ -27,6 +27,8 @@ def check_conditions(conditions: Conditions, spec: Spec) -> None:
     is_perfect(actions.KEY, conditions.latency.action, spec.dt)
     actions.initial_action(spec.actions, conditions.latency.action.initial)
     for name in conditions.randomize:
+        if name in spec.withheld:
+            raise UsageError(f"randomize.{name} is not offered: {spec.withheld[name]}.")
         if name not in spec.parameters:
             raise UsageError(
                 f"randomize.{name} is not a physical parameter of this environment, "

@@ -133,7 +133,8 @@ class _Filmed(Wrapper):
         if picture is None:
             raise UsageError(
                 "This environment does not render. A Gymnasium env needs the rgb_array render "
-                "mode, and a task needs a render() method."
+                "mode, a live one +env.kwargs.render_mode=rgb_array, and a task needs "
+                "a render() method."
             )
         if getattr(picture, "dtype", None) != np.uint8 or picture.shape[2:] not in ((), (3,), (4,)):
             raise UsageError("render() must return a NumPy array of uint8, as [height, width, 3].")

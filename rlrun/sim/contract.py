@@ -26,6 +26,7 @@ class Spec:
     frames_per_second: float | None = None  # for videos, where there is no dt
     critic_width: int = 0  # of the observation's `critic` vector
     parameters: tuple[str, ...] = ()  # the physical parameters that can be randomized
+    withheld: dict[str, str] = field(default_factory=dict)  # why a task's others cannot
     # Whether it runs between the engine's steps, in `simulate`, and not as a part of them.
     is_external: bool = True
     can_resume: bool = True  # in mid-episode

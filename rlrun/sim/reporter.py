@@ -26,6 +26,8 @@ class Reporter:
         # An episode's value is a total over a count. Each step adds to both, or replaces them.
         adds = [[tag != SUCCESS for tag in tags], [tag.startswith(INFO) for tag in tags]]
         self._adds = torch.tensor(adds, dtype=torch.float64).unsqueeze(2)
+        # An episode that never mentions success has failed, and so counts all the same.
+        self._least_count = torch.tensor([[float(tag == SUCCESS)] for tag in tags]).view(-1, 1)
         self._running = torch.zeros(2, len(tags), batch.size, dtype=torch.float64)
         self._ended = torch.zeros_like(self._running)
         self._is_counted = torch.ones(batch.size, dtype=torch.bool)
@@ -40,7 +42,7 @@ class Reporter:
         added = self._adds * self._running + torch.stack([new, torch.ones_like(new)])
         running = torch.where(is_given, added, self._running)
         if self._autoreset:
-            self._ended += _as_one_episode(running) * done
+            self._ended += self._as_one_episode(running) * done
             running = torch.where(done, 0.0, running)
         else:
             self._is_counted &= ~done
@@ -48,7 +50,7 @@ class Reporter:
 
     def take(self) -> Reports:
         source = self._ended if self._autoreset else self._running
-        values = source.clone() if self._autoreset else _as_one_episode(source)
+        values = source.clone() if self._autoreset else self._as_one_episode(source)
         source.zero_()
         return Reports(self.tags, values)
 
@@ -60,7 +62,8 @@ class Reporter:
         for tag, running in self.saved().items():
             running.copy_(saved.get(tag, running))
 
-
-def _as_one_episode(running: Tensor) -> Tensor:
-    total, count = running
-    return torch.stack([total / count.clamp(min=1), count.clamp(max=1)])
+    def _as_one_episode(self, running: Tensor) -> Tensor:
+        total, count = running
+        return torch.stack(
+            [total / count.clamp(min=1), count.clamp(max=1).maximum(self._least_count)]
+        )

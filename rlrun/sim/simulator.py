@@ -1,5 +1,6 @@
 """Opens whichever kind of simulator a config names."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import torch
 from rlrun.config.env import EnvConfig, GymConfig, MujocoConfig, TaskConfig
 from rlrun.config.schema import Config
 from rlrun.core.imports import require
+from rlrun.core.user_code import blaming_user_code
 from rlrun.engine import NotRecordable, record
 from rlrun.sim.contract import Batch, Env, Review, Spec
 
@@ -59,23 +61,27 @@ def open_simulator(config: EnvConfig) -> Simulator:
 
 def _open_task(config: TaskConfig) -> Simulator:
     from rlrun.core.noise import Noise
-    from rlrun.sim.task.derived import has_derived_constant
     from rlrun.sim.task.env import TaskEnv
-    from rlrun.sim.task.parameters import effective_parameters
+    from rlrun.sim.task.settings import why_not_replaceable
     from rlrun.sim.task.source import TaskSource
 
     source, cpu = TaskSource(config), torch.device("cpu")
     make, task, shared = functools.partial(TaskEnv, source), source.sample, source.shared
-    trial = make(Batch(_TRIAL_BATCH, cpu))
+    problem = "The task fails once its settings are tensors, and a drawn one has a value per env"
+    with blaming_user_code(problem) if source.variations else contextlib.nullcontext():
+        trial = make(Batch(_TRIAL_BATCH, cpu))
     with shared.set_aside(), torch.no_grad():
         noise = Noise(_TRIAL_BATCH, 1, cpu)
         trial.receive(noise)  # checks the shapes of what the task returns
-        offered = tuple(
-            name
-            for name in effective_parameters(task)
-            if not has_derived_constant(type(task), config.kwargs, name, 1.1 * getattr(task, name))
+        reasons = {
+            name: why_not_replaceable(task, config, name, 1.1 * getattr(task, name))
+            for name in task.physical_parameters
+        }
+        spec = dataclasses.replace(
+            trial.spec,
+            parameters=tuple(name for name, reason in reasons.items() if not reason),
+            withheld={name: reason for name, reason in reasons.items() if reason},
         )
-        spec = dataclasses.replace(trial.spec, parameters=offered)
 
     @functools.cache
     def why_not_recordable() -> NotRecordable | None:

@@ -2,14 +2,15 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from rlrun.config.compose import with_overrides
-from rlrun.config.keys import is_under, spell
+from rlrun.config.keys import flatten, is_under, spell
 from rlrun.config.overrides import parse_overrides
 from rlrun.config.parse import changed, parse_config
 from rlrun.config.schema import Config
@@ -98,6 +99,7 @@ def _load(
     config = changed(
         config, {key: value for key, value in defaults.items() if given.get(key, AUTO) == AUTO}
     )
+    config = _with_given_settings_fixed(config, flatten(given))
     check_device(config.device, resources)
     if "env.wrappers" in given:
         from rlrun.sim.gym.intake import without_normalizers
@@ -118,7 +120,19 @@ def _load(
         if any(leaf.clip for leaf in actions.leaves):  # which a policy of format 1 does not hold
             policy = Policy.from_stored(stored | {"actions": actions.plain()})
     if policy.is_masked and not actions.mask:
-        raise UsageError(f"The policy in {run} needs an action mask, and this env offers none.")
+        raise UsageError(f"The policy in {run} needs an action mask, and gets none here.")
     if given.get("eval.sample", AUTO) != AUTO:
         policy.deliver_sampling(config.eval.sample is True)
     return Trained(policy, config, simulator, path, checkpoint["step"], resources)
+
+
+def _with_given_settings_fixed(config: Config, given: Collection[str]) -> Config:
+    """An argument that is given now takes the place of the run's ramp or draw."""
+    changes: dict[str, Any] = {}
+    for kind in ("ramp", "draw"):
+        if ranges := getattr(config.env, kind, None):
+            kept = {name: x for name, x in ranges.items() if f"env.kwargs.{name}" not in given}
+            changes[f"env.{kind}"] = kept
+    if changes.get("env.ramp") == {}:
+        changes["env.ramp_fraction"] = 1.0
+    return changed(config, changes)

@@ -1,6 +1,8 @@
 """The user's own code that follows a run, and may end it."""
 
+import functools
 import inspect
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -46,8 +48,9 @@ def check_callbacks(entries: Sequence[str | Target]) -> None:
         kind = import_object("callbacks", entry.target)
         check_is_callback(kind, entry.target)
         try:
-            if entry.kwargs or isinstance(kind, type):
-                inspect.signature(kind).bind(**entry.kwargs)
+            event = () if isinstance(kind, type) else ("event",)
+            if entry.kwargs or not event:
+                inspect.signature(kind).bind(*event, **entry.kwargs)
         except TypeError as error:
             raise UsageError(f"In callbacks, {entry.target} cannot be made: {error}.") from None
 
@@ -69,10 +72,7 @@ class Callbacks:
         self._run = run
         named = [(import_object("callbacks", x.target), x.kwargs) for x in map(Target.of, entries)]
         with blaming_user_code("A callback cannot be made"):
-            self._callbacks = [
-                each(**kwargs) if isinstance(each, type) else each
-                for each, kwargs in (*named, *((each, {}) for each in given))
-            ]
+            self._callbacks = [*itertools.starmap(_made, named), *(_made(x, {}) for x in given)]
 
     def __bool__(self) -> bool:
         return bool(self._callbacks)
@@ -106,6 +106,12 @@ class Callbacks:
             for number, each in enumerate(self._callbacks)
             if hasattr(each, "state_dict") and hasattr(each, "load_state_dict")
         }
+
+
+def _made(callback: Any, kwargs: Mapping[str, Any]) -> Any:
+    if isinstance(callback, type):
+        return callback(**kwargs)
+    return functools.partial(callback, **kwargs) if kwargs else callback
 
 
 def _guarded(function: Any, *arguments: Any) -> Any:

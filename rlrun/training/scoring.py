@@ -6,6 +6,7 @@ that has ended, which leaves the earlier scores as they were.
 """
 
 import math
+import textwrap
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from rlrun.config.criterion import Criterion
 from rlrun.config.schema import Config
 from rlrun.config.section import AUTO
 from rlrun.core.ranks import Ranks
-from rlrun.core.reports import SUCCESS, admit_tags, is_shown
+from rlrun.core.reports import MOST_TAGS, SUCCESS, admit_tags, is_shown
 from rlrun.rollout.evaluation import Evaluator
 from rlrun.rollout.score import Score
 from rlrun.runs.checkpoints import Checkpoint
@@ -139,7 +140,8 @@ class Scoring:
             self._has_missed_metric = True
             self.note(
                 f"No episode has reported eval.metric={metric}, so `best` goes by the return until "
-                f"one does. The env has reported: {', '.join(filter(is_shown, tags)) or 'nothing'}."
+                f"one does. A run keeps {MOST_TAGS} tags, and this one has: "
+                f"{textwrap.shorten(', '.join(filter(is_shown, tags)), 300) or 'none'}."
             )
 
     def _shared_score(self, samples: bool) -> Score:

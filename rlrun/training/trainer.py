@@ -22,6 +22,7 @@ from rlrun.rollout.evaluation import EvaluationSettings, Evaluator
 from rlrun.rollout.video import film_as_gif
 from rlrun.runs.checkpoints import LAST, Checkpoints, Loaded
 from rlrun.runs.folder import Run
+from rlrun.runs.loggers.process import catch_up_loggers
 from rlrun.runs.meta import describe_process
 from rlrun.sim.gym.live import closing_live_envs
 from rlrun.training import continuation
@@ -110,6 +111,8 @@ class _Trainer:
             goals = [key for key in LENGTH_KEYS[1:] if getattr(config, key) is not None]
             more = " ".join(["a larger steps=N", *(f"{key}=null" for key in goals)])
             note(f"{run} is finished. `rlrun resume` with {more} trains it further.")
+            if self._ranks.is_main and config.loggers:
+                catch_up_loggers(config.loggers, run, note)
             return
         if checkpoint is None and run.is_finished:
             raise UsageError(

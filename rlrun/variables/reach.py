@@ -74,7 +74,8 @@ class Reach:
         self.generators: set[str] = set()  # the global ones that it may draw from
         self.libraries: set[str] = set()  # those that it uses, and whose behaviour is not known
         self._packages = {_package(kind) for layer in layers for kind in type(layer).__mro__}
-        self._packages -= _TRUSTED
+        self.libraries |= self._packages & {"torch"}  # a task may be an nn.Module
+        self._packages -= {*_TRUSTED, "torch"}
         self._seen: dict[int, object] = {}
         self._candidates: dict[tuple[int, str], Variable] = {}
         self._mentioned: set[str] = set()

@@ -76,6 +76,6 @@ def test_a_logger_that_fails_stops_nothing_and_catches_up_later(monkeypatch):
         broken.setenv("MLFLOW_TRACKING_URI", "nonsense://")
         result = cli(f"train {TINY['ppo']} loggers=[mlflow] hydra.run.dir=run")
     assert result.status == 0 and "The mlflow logger failed" in result.out
-    assert cli("resume run steps=384").status == 0
+    assert cli("resume run").status == 0
     client, record = mlflow.MlflowClient(), json.loads(Path("run/loggers/mlflow.json").read_text())
-    assert len(client.get_metric_history(record["id"], "loss/value")) == 6
+    assert len(client.get_metric_history(record["id"], "loss/value")) == 5

@@ -98,7 +98,7 @@ def test_what_a_task_draws_when_it_is_made_is_the_same_in_every_copy(train):
 
 
 def test_a_parameter_that_the_task_never_reads_is_not_offered(train):
-    with pytest.raises(UsageError, match=r"randomize.unread is not .* which has: pay\."):
+    with pytest.raises(UsageError, match=r"randomize.unread is not offered: .* no method computes"):
         train(f"{impure('Keeps', where='tensor')} +randomize.unread=1..2")
 
 

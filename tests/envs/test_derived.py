@@ -4,15 +4,19 @@ import argparse
 import sys
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 import torch
 
 from rlrun.config.env import TaskConfig
 from rlrun.envs.pendulum import Pendulum
 from rlrun.sim.simulator import open_simulator
+from rlrun.sim.task.source import load_task
 from rlrun.variables.reach import Reach
 
 SETTINGS = argparse.Namespace(level=1)
+MASS = 1.0
+INERTIA = 0.3 * MASS
 
 
 @dataclass
@@ -71,6 +75,33 @@ class FromClassBody(Pendulum):
         return super().observe(state) * self.inertia
 
 
+class FromArgument(FromField):
+    def __init__(self, m=1.0):
+        self.mass, self.inertia = m, 0.3 * m
+
+
+class FromModule(Pendulum):
+    def __init__(self):
+        self.mass = MASS
+
+    def observe(self, state):
+        return super().observe(state) * INERTIA
+
+
+class FromNothing(Pendulum, torch.nn.Module):
+    """Picks its dynamics, and draws its terrain, as it is made."""
+
+    __hash__ = object.__hash__
+
+    def __init__(self):
+        torch.nn.Module.__init__(self)
+        self.dynamics, self.terrain = super().step, np.random.default_rng().random()
+
+    def step(self, state, action, random):
+        state, reward, terminated = self.dynamics(state, action, random)
+        return state, reward + self.terrain, terminated
+
+
 class Levelled(Pendulum):
     def start(self, random):
         SETTINGS.level += 1
@@ -81,7 +112,9 @@ class Levelled(Pendulum):
     ("name", "missing"),
     [
         *((f"From{x}", {"mass"}) for x in ("Field", "Attribute", "Helper", "Part", "ClassBody")),
+        *((f"From{x}", {"mass"}) for x in ("Argument", "Module")),
         ("FromProperty", set()),
+        ("FromNothing", set()),
     ],
 )
 def test_only_the_parameter_behind_a_stored_constant_is_withheld(name, missing, monkeypatch):
@@ -92,3 +125,15 @@ def test_only_the_parameter_behind_a_stored_constant_is_withheld(name, missing, 
 
 def test_state_in_parsed_arguments_is_found():
     assert [variable.label for variable in Reach([Levelled()]).variables] == ["Namespace.level"]
+
+
+def test_the_refusal_names_the_constant(train, monkeypatch):
+    monkeypatch.setitem(sys.modules, "derived_tasks", sys.modules[__name__])
+    with pytest.raises(ValueError, match="computes inertia from it only once"):
+        train("env=task env.target=derived_tasks:FromField +randomize.mass=2")
+
+
+def test_every_copy_of_a_task_draws_the_same_terrain(monkeypatch):
+    monkeypatch.setitem(sys.modules, "derived_tasks", sys.modules[__name__])
+    config = TaskConfig(target="derived_tasks:FromNothing")
+    assert load_task(config).terrain == load_task(config).terrain != FromNothing().terrain

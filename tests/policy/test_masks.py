@@ -67,6 +67,10 @@ def test_a_task_gives_a_mask(train, more):
     assert {*logged(run, "train/return"), run.summary["return_mean"]} == {0}
 
 
+def test_a_mask_that_only_steps_give_is_found(train):
+    assert rlrun.load_policy(train(everyday("Seats", source="steps"))).policy.is_masked
+
+
 def test_masks_can_be_turned_off(train):
     assert logged(train(f"{CHAIRS} env.action_mask=false"), "train/return")[0] < -500
 

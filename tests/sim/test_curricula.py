@@ -41,6 +41,7 @@ def test_a_tasks_setting_is_ramped(train):
     run = train(f"{REACH} +env.ramp.wind=1..-1 env.ramp_fraction=0.4")
     assert logged(run, "reward/wind") == pytest.approx([4, 0, -4, -4, -4], abs=1e-5)
     assert run.summary["metrics"]["reward/wind"] == -4
+    assert cli(f"eval {run} +env.kwargs.wind=0.5 --json").json()["metrics"]["reward/wind"] == 2
 
 
 def test_a_factor_applies_on_top_of_a_ramp(train):
@@ -107,6 +108,9 @@ def test_a_curriculum_is_resumed_exactly(train, env):
         (f"{REACH} +env.draw.wind=3", "two ends"),
         (f"{REACH} +env.draw.wind=0..1 +env.ramp.wind=0..1", "in both"),
         (f"{REACH} env.ramp_fraction=0.5", "no effect without"),
+        ("env=gym env.id=Pendulum-v1 +env.ramp.max_torque=2..1", "changes the env's action space"),
+        (f"{everyday('Robot')} +env.draw.mass=1..2", "a live env is never made anew"),
+        ("env=task env.target=everyday_envs:Scalar +env.draw.wind=0..1", "value per env.*envs.py"),
         (f"{WINDY} +env.ramp.wnid=0..1", "names no number .* wind"),
         (f"{WINDY} +env.ramp.fuel=0..2", r"reset\(\) sets it"),
     ],

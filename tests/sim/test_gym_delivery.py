@@ -68,7 +68,7 @@ def test_what_cannot_go_with_the_policy_is_refused_before_training(train, env, m
         wrapped(".NormalizeObservation", ".FrameStackObservation(stack_size:2)"),
         wrapped("Shift", "Static", "Laps"),
         wrapped("Hum"),
-        tricky("Widening"),
+        *map(tricky, ("Widening", "Drifting", "Weakening")),
         f"env.id=CartPole-v1 {wrapped('Hum', key='train_wrappers')}",
         f"{wrapped('ShowLevel')} env.id=tricky_envs:Ladder-v0",
         f"{wrapped('Shift(by:2000000000)')} env.id=tricky_envs:Clock-v0",

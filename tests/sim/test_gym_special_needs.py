@@ -52,6 +52,11 @@ def test_a_live_env_is_never_asked_for_more(train, more, message):
     everyday_envs.Robot().close()
 
 
+def test_runs_with_other_arguments_take_turns_on_a_live_env(train):
+    runs = [train(f"{ROBOT} algo.num_envs=1 steps=1 +env.kwargs.is_locked={x}") for x in (1, 2)]
+    assert len(cli(f"eval {runs[0]} {runs[1]} --json").json()["results"]) == 2
+
+
 def test_critic_only_parts_reach_only_the_critic(train):
     with Driver(f"{MISSION} env.critic_obs=[truth,view]", size=1) as driver:
         driver.reset()

@@ -40,6 +40,10 @@ def test_the_numbers_in_info_are_reported(train, more):
     assert logged(run, "train/success_rate") == logged(run, "train/return")
 
 
+def test_a_tasks_episode_without_a_word_of_success_has_failed(train):
+    assert 0.3 < np.mean(logged(train(everyday("Shy", None)), "train/success_rate")) < 0.7
+
+
 def test_the_number_of_tags_is_bounded(train):
     run = train(everyday("Babbler"))
     assert len({tag for row in run.metrics for tag in row if tag.startswith("info/")}) == 100
@@ -91,6 +95,10 @@ def test_best_can_go_by_the_lowest_of_a_metric(train):
     run = train(f"{settings} eval.metric=info/cost eval.goal=min")
     costs = logged(run, "eval/info/cost")
     assert run.summary["best_metric"] == min(costs) < costs[-1]
+    costly = train(f"{settings} eval.metric=info/cost eval.goal=min steps=128 optim.lr=0.5")
+    (section,) = cli("report . --metric info/cost --json").json()["environments"]
+    cheapest = min(section["groups"], key=lambda group: group["iqm"])
+    assert costly.is_finished and section["comparisons"][0]["group"] == cheapest["group"]
 
 
 def test_a_run_stops_at_a_metric(train):

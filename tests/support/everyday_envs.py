@@ -123,6 +123,10 @@ class Seats(Base):
         if source == "method":
             self.action_masks = lambda: list(map(bool, self.free))
 
+    @property
+    def is_late(self):
+        return self.source == "steps" and self.age > 0
+
     def begin(self):
         self.free = np.ones(5, np.int8)
 
@@ -140,7 +144,7 @@ class Seats(Base):
         return self.age == 1 and action == 4
 
     def tell(self):
-        return {"action_mask": self.free.copy()} if self.source == "info" else {}
+        return {"action_mask": self.free.copy()} if self.source == "info" or self.is_late else {}
 
 
 class Dials(Base):
@@ -187,7 +191,8 @@ class Robot(Base):
             fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         with Path("opened").open("a") as file:
             file.write("x")
-        self.level = 0
+        self.level, self.mass = 0, 1.0
+        self.weight = 10 * self.mass
 
     def begin(self):
         self.level += 1
@@ -267,6 +272,18 @@ class Reach(Task):
         # Every episode passes the goal at its second step, which does not count.
         success = (age == 2) | (state["wins"] & (age == 4))
         return {"age": age, "late": late, "success": success, "progress": 0 * age + self.progress}
+
+
+class Shy(Reach):
+    """Mentions success only when there is one."""
+
+    def metrics(self, state):
+        return {"success": torch.where(state["wins"], 1.0, torch.nan)}
+
+
+class Scalar(Reach):
+    def observe(self, state):
+        return super().observe(state) + float(self.wind)
 
 
 class Stairs(Reach):

@@ -189,18 +189,43 @@ class SelfScaled(Side):
 class SelfCentred(SelfScaled):
     def look(self):
         super().look()
-        return np.float32([self.seen - np.mean(self.past)])
+        self.mean = np.mean(self.past)
+        return np.float32([self.seen - self.mean])
 
 
 class SelfScaledPay(SelfScaled):
     def pay(self, action):
-        return super().pay(action) / np.std(self.past)
+        self.obs_std = np.std(self.past)
+        return super().pay(action) / self.obs_std
 
 
 class ScaledByModule(Side):
     def look(self):
         STATISTICS.update(super().look())
         return np.float32([(self.seen - STATISTICS.mean) / (STATISTICS.var**0.5 + 1)])
+
+
+class Drifting(Side):
+    """Its sensor's bias wanders from episode to episode."""
+
+    bias = 0.0
+
+    def look(self):
+        self.bias += self.np_random.normal() * (self.age == 0)
+        return super().look() + np.float32(self.bias)
+
+
+class Weakening(Walk):
+    """Its motor's gain wanders from episode to episode."""
+
+    gain = 1.0
+
+    def look(self):
+        self.gain *= 1 + self.np_random.random() * (self.age == 0) / 10
+        return np.float32([self.gain * self.age])
+
+    def pay(self, action):
+        return self.gain * self.age
 
 
 class Widening(Ladder):

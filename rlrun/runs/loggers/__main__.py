@@ -13,11 +13,11 @@ from typing import IO, Any
 
 from filelock import FileLock
 
-from rlrun.core.files import read_json, write_json
+from rlrun.core.files import write_json
 from rlrun.core.signals import outlive_job_signals
 from rlrun.errors import describe
 from rlrun.runs.folder import CLIP, METRICS, Run, numeric_row
-from rlrun.runs.loggers.process import logger_file
+from rlrun.runs.loggers.process import logger_file, read_record
 from rlrun.runs.loggers.services import SERVICES
 
 _SECONDS_BETWEEN_LOOKS = 2.0
@@ -26,8 +26,7 @@ _MOST_SECONDS_ALONE = 600.0
 
 def follow(name: str, run: Run, has_ended: threading.Event) -> None:
     """A row is sent once, even if a resume has trained its step again."""
-    path = logger_file(run, name, ".json")
-    record: dict[str, Any] = read_json(path) if path.exists() else {"id": None, "step": 0}
+    path, record = logger_file(run, name, ".json"), read_record(run, name)
     service = SERVICES[name](run, record["id"])
     write_json(path, record := record | {"id": service.id, "url": service.url})
     with (run.path / METRICS).open("rb") as metrics:
@@ -40,6 +39,7 @@ def follow(name: str, run: Run, has_ended: threading.Event) -> None:
     if run.is_finished and (run.path / CLIP).exists():
         service.add_clip(run.path / CLIP)
     service.finish(run.summary)
+    write_json(path, record | {"finished_at": run.summary["steps"] if run.is_finished else None})
 
 
 def _new_rows(metrics: IO[bytes]) -> Iterator[dict[str, Any]]:

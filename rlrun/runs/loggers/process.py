@@ -1,15 +1,14 @@
 """Starts a logger's process, and reports how it fared."""
 
-import contextlib
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from rlrun.core.files import read_json
 from rlrun.core.signals import JOB_SIGNALS, blocking_signals
-from rlrun.errors import UsageError
 from rlrun.runs.folder import Run
 
 _SECONDS_TO_FINISH = 60.0
@@ -55,9 +54,21 @@ class LoggerProcess:
         except subprocess.TimeoutExpired:
             self._note(f"The {self._name} logger goes on sending in the background.")
         self.note_failure()
-        with contextlib.suppress(UsageError):
-            if url := read_json(logger_file(self._run, self._name, ".json")).get("url"):
-                self._note(f"{self._name}: {url}")
+        if url := read_record(self._run, self._name).get("url"):
+            self._note(f"{self._name}: {url}")
+
+
+def read_record(run: Run, name: str) -> dict[str, Any]:
+    """The logger's id for the run, and the last step that it has been sent."""
+    path = logger_file(run, name, ".json")
+    return read_json(path) if path.exists() else {"id": None, "step": 0}
+
+
+def catch_up_loggers(names: Sequence[str], run: Run, note: Callable[[str], None]) -> None:
+    """Send a finished run to those that do not have all of it."""
+    steps = run.summary["steps"]
+    behind = [name for name in names if read_record(run, name).get("finished_at") != steps]
+    finish_loggers([LoggerProcess(name, run, note) for name in dict.fromkeys(behind)], run)
 
 
 def finish_loggers(loggers: Sequence[LoggerProcess], run: Run) -> None:

@@ -67,6 +67,9 @@ def _key_names(space: Any, prefix: str = "") -> list[str]:
 def _with_mask(actions: Space, env: AnyEnv) -> Space:
     try:
         observation, info = env.reset(seed=0)
+        if not mask_source(env, observation, info):
+            env.action_space.seed(0)
+            observation, *_, info = env.step(env.action_space.sample())
     except FAILURES as error:  # the run itself will meet the fault, and report it in full
         pass_on_stop(error)
         return actions
@@ -99,7 +102,7 @@ def _control_period(env: AnyEnv, is_wrapped: bool) -> float | None:
         calls.append(action)
         return step(action)
 
-    vars(inner)["step"] = counted_step  # this env is thrown away afterwards
+    vars(inner)["step"] = counted_step  # until the env is closed
     next(steps)
     return period * len(calls) or None
 

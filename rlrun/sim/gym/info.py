@@ -42,10 +42,13 @@ class InfoTally:
                     self.add_step(value, f"{name}/")
                 if (value := _only_number(value)) is None:
                     continue
-            if not math.isfinite(value := float(value)):
+            try:
+                if not math.isfinite(value := float(value)):
+                    continue
+            except OverflowError:  # a hash, say
                 continue
             if name in SUCCESS_NAMES:
-                running[SUCCESS] = [float(value != 0), 1]
+                running[SUCCESS] = [value, 1]
             elif entry := running.get(name):
                 entry[0] += value
                 entry[1] += 1

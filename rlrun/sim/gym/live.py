@@ -22,8 +22,13 @@ def closing_live_envs() -> Iterator[None]:
         yield
     finally:
         _blocks.pop()
-        while open_instances and not _blocks:
-            close_env(open_instances.popitem()[1].env)
+        if not _blocks:
+            close_instances()
+
+
+def close_instances() -> None:
+    while open_instances:
+        close_env(open_instances.popitem()[1].env)
 
 
 class Instance:

@@ -27,7 +27,7 @@ def read_mask(actions: Space, env: AnyEnv, observation: Any, info: Any) -> np.nd
         return flat_mask(env.get_wrapper_attr(_METHOD)(), actions)
     holder = observation if actions.mask == "observation" else info
     if ACTION_MASK not in holder:
-        raise ValueError(f"its {actions.mask} has no {ACTION_MASK} here, as it had after a reset")
+        return np.ones(actions.mask_width, bool)  # as when only its steps give one
     return flat_mask(holder[ACTION_MASK], actions)
 
 

@@ -19,7 +19,7 @@ from rlrun.variables.reach import is_trusted
 if TYPE_CHECKING:
     from rlrun.sim.mujoco.physics import ScalableModel
 
-_TRIAL_STEPS = 30
+_TRIAL_STEPS = 2000  # a robot may settle for a while before its motors start
 
 
 def physical_parameters(env: gymnasium.Env[Any, Any]) -> tuple[str, ...]:
@@ -35,7 +35,7 @@ def physical_parameters(env: gymnasium.Env[Any, Any]) -> tuple[str, ...]:
 
 
 def _drives_actuators(env: gymnasium.Env[Any, Any]) -> bool:
-    """Whether any actuator exerts a force in a few random steps. It uses the env up."""
+    """Whether any actuator exerts a force under random actions. It uses the env up."""
     try:
         for _ in itertools.islice(random_steps(env), _TRIAL_STEPS):
             data = getattr(env.unwrapped, "data", None)

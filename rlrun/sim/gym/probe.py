@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import os
 import pickle
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -39,6 +40,7 @@ _WEARING_SECONDS = 1.0
 _SEED_SHIFTS = (100, 200, 300, 400)
 # A change that is this many times as large as its variation with the seed is no noise.
 _SYSTEMATIC = 3.0
+_STATISTIC = re.compile(r"(?i)[._]rms|\.(_|obs\w*|running_)?(mean|mu|var|std)$")
 _NOTICEABLE, _SAME_SIGNAL = 1e-3, 0.95
 
 
@@ -89,7 +91,7 @@ def _investigate(
         findings.is_repeatable = _repeats(rig, -1, openings[-1])
         findings.depends_on_history = findings.is_repeatable and _moves_on(rig, openings[0])
     if findings.depends_on_history:
-        findings.normalizes_itself = _normalizes_itself(new_rig, openings[0])
+        findings.normalizes_itself = _normalizes_itself(new_rig, shared, openings[0])
     if remembering and not findings.is_repeatable:
         with new_rig() as rig:  # one that differs even when new is random, and has no memory
             remembering = [
@@ -145,21 +147,25 @@ def _moves_on(rig: Rig, opening: Sequence[Call]) -> bool:
 
 
 def _normalizes_itself(
-    new_rig: Callable[[], AbstractContextManager[Rig]], opening: Sequence[Call]
+    new_rig: Callable[[], AbstractContextManager[Rig]],
+    shared: SharedVariables,
+    opening: Sequence[Call],
 ) -> bool:
     """Whether two envs with equally long, but different, pasts show one episode in two ways.
 
     A curriculum goes by the length of the past, or changes more than the scale and the offset.
     """
-    views, rewards = [], []
+    views, rewards, attributes = [], [], []
     for past in (1000, 2000):
         with new_rig() as rig:
             for shift in _SEED_SHIFTS:
                 rig.repeat(0, opening, is_taped=False, shift=past + shift)
             calls = rig.repeat(0, opening, is_taped=False)
+            attributes.append(attribute_fingerprints(rig.spies[0].env) | shared.changes())
         views.append(np.array([flat(call.result[0]) for call in calls]))
         rewards.append(flat([call.result[1:2] for call in calls]))
-    if views[0].shape != views[1].shape:
+    # Other physics, such as another mass, shows only after the first step.
+    if views[0].shape != views[1].shape or is_equal(views[0][0], views[1][0]):
         return False
     first, second = (view - view.mean(0) for view in views)
     with np.errstate(all="ignore"):  # a constant value gives NaN, and so does not count
@@ -167,9 +173,12 @@ def _normalizes_itself(
         correlations = (first * second).mean(0) / (first.std(0) * second.std(0))
         offsets = (views[0] - views[1]).mean(0) / np.where(first.any(0), first.std(0), np.nan)
     is_changed = np.abs(scales - 1) > _NOTICEABLE
-    # An env that starts where it stopped has an offset too, but then its rewards show that.
-    if is_equal(*rewards) and len(set(rewards[0])) > 1:
+    # Other rewards, or just an offset, may also come from a curriculum or from a sensor's drift.
+    kept = (name for name, x in attributes[0].items() if x is None or x != attributes[1].get(name))
+    if any(map(_STATISTIC.search, kept)):
         is_changed |= np.abs(offsets) > _NOTICEABLE
+    elif not is_equal(*rewards):
+        return False
     return bool(is_changed.any() and (correlations[is_changed] > _SAME_SIGNAL).all())
 
 

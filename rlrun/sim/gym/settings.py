@@ -1,9 +1,12 @@
 """Gives a Gymnasium env the run's progress, and the settings that are ramped or drawn."""
 
+import ast
 import contextlib
 import dataclasses
 import inspect
 import numbers
+import re
+import textwrap
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any, Literal, NamedTuple
 from unittest import mock
@@ -95,8 +98,13 @@ def _plan(variation: Variation, factory: GymFactory, env: AnyEnv) -> Setting:
     variation = variation.for_setting(place.get() if is_attribute else arguments[name])
     setting = Setting(variation, "argument" if is_argument else "constant", type(bare))
     is_of_constructor = is_argument or (place.owner is bare and not factory.instance)
-    if is_of_constructor and not (is_attribute and _is_only_stored(setting, factory)):
+    if is_of_constructor and not (_is_only_stored(setting, factory) and is_attribute):
         return setting
+    if factory.instance and _is_worked_into_others(type(bare), name):
+        raise UsageError(
+            f"{variation.key} cannot vary: the env's __init__ works it into other values, and a "
+            "live env is never made anew. Compute those in reset()."
+        )
     for end in (variation.first, variation.last):
         place.set(_typed(variation, end))
         env.reset(seed=0)
@@ -106,18 +114,39 @@ def _plan(variation: Variation, factory: GymFactory, env: AnyEnv) -> Setting:
 
 
 def _is_only_stored(setting: Setting, factory: GymFactory) -> bool:
-    """Whether assigning a value leaves an env just as making it with that value does."""
-    variation, digests = setting.variation, []
+    """Whether assigning a value leaves an env just as making it with that value does.
+
+    Refuses a setting that changes the spaces.
+    """
+    variation, digests, spaces = setting.variation, [], []
     for end in (variation.first, variation.last):
         with repeatably():
             env = make_with(factory, {setting: _typed(variation, end)})
         try:
-            _Place.of(env, variation.name).set(0)
-            with mock.patch.dict(vars(env.unwrapped), dict.fromkeys(_RECORDS_OF_ARGUMENTS)):
+            spaces.append((env.action_space, env.observation_space.shape))
+            records = dict.fromkeys((*_RECORDS_OF_ARGUMENTS, variation.name))
+            with mock.patch.dict(vars(env.unwrapped), records):
                 digests.append(digest(env.unwrapped))
         finally:
             close_env(env)
+    if spaces[0] != spaces[1]:
+        raise UsageError(
+            f"{variation.key} cannot vary: it changes the env's action space, or the shape of its "
+            "observations, and a policy has one of each. Have it act within fixed spaces."
+        )
     return digests[0] is not None and digests[0] == digests[1]
+
+
+def _is_worked_into_others(kind: type, name: str) -> bool:
+    """Whether a constructor computes with it, as far as its source shows."""
+    for constructor in filter(None, (vars(base).get("__init__") for base in kind.__mro__)):
+        with contextlib.suppress(OSError, TypeError, SyntaxError):
+            tree = ast.parse(textwrap.dedent(inspect.getsource(constructor)))
+            for node in filter(lambda each: isinstance(each, ast.Assign), ast.walk(tree)):
+                stored, _, computed = ast.unparse(node).partition(" = ")
+                if name in re.findall(r"\w+", computed) and name not in re.findall(r"\w+", stored):
+                    return True
+    return False
 
 
 def _held_at(kind: type, name: str, value: float) -> contextlib.AbstractContextManager[Any]:

@@ -21,7 +21,7 @@ from rlrun.sim.contract import Spec
 from rlrun.sim.gym.description import describe_env, observation_spaces, stated_period
 from rlrun.sim.gym.factory import GymFactory, Wrapping, import_repeatably
 from rlrun.sim.gym.layers import AnyEnv, close_env, layers_of
-from rlrun.sim.gym.live import Instance, open_instances
+from rlrun.sim.gym.live import Instance, close_instances, open_instances
 from rlrun.sim.gym.masks import random_steps
 from rlrun.sim.gym.score import PASSIVE
 from rlrun.sim.gym.settings import plan_settings, progress_hooks
@@ -146,6 +146,8 @@ class GymSource:
         config, factory = self.config, self.factory
         key = repr((factory.registration.id, factory.kwargs))
         if key not in open_instances:
+            if config.single:  # the one that is open may be the same device
+                close_instances()
             env = factory.make_registered()
             if not (_is_exclusive(env, factory) if config.single == AUTO else config.single):
                 return factory.wrap(env)

@@ -5,9 +5,12 @@ A run replaces only the parameter, so it would miss a `self.inverse_mass = 1 / s
 
 import ast
 import contextlib
+import functools
 import inspect
+import sys
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from numbers import Real
 from typing import Any
 
 import torch
@@ -15,6 +18,7 @@ from torch import Tensor
 
 from rlrun.core.generators import repeatably
 from rlrun.sim.task.interface import Task
+from rlrun.sim.task.making import new_task
 from rlrun.sim.task.parameters import first_steps, tensors_in
 from rlrun.variables.plain import fingerprint
 from rlrun.variables.reach import Reach
@@ -22,39 +26,48 @@ from rlrun.variables.reach import Reach
 _TRIAL_STEPS = 3
 
 
-def has_derived_constant(
+def derived_constant(
     kind: type[Task], kwargs: Mapping[str, Any], name: str, value: Any
-) -> bool:
-    """Whether a task made with another `value` differs from one that was given it afterwards.
+) -> str | None:
+    """What differs between a task made with another `value` and one that was given it afterwards.
 
     A trial would miss a constant that matters only rarely, so the attributes are compared too.
     """
-    if _is_used_in_class_body(kind, name):
-        return True
+    given = new_task(kind, kwargs)
+    read = Reach([given]).used_in_episodes - {name}
+    if fixed := _computed_on_import(kind, name) & read:
+        return min(fixed)
     try:
-        made, given = _made_with(kind, kwargs, name, value), _made(kind, kwargs)
+        make = _maker_with(kind, kwargs, name, getattr(given, name), value)
+        made = make()
     except Exception:
-        return False  # it takes no other value, so nothing can be learnt
+        return None  # it takes no other value, so nothing can be learnt
     vars(given)[name] = value
-    read = (vars(made).keys() & vars(given).keys() & Reach([given]).used_in_episodes) - {name}
-    if any(fingerprint(vars(made)[key]) != fingerprint(vars(given)[key]) for key in read):
-        return True
+    for key in sorted(vars(made).keys() & vars(given).keys() & read):
+        if fingerprint(vars(made)[key]) != fingerprint(vars(given)[key]):
+            return key
     with contextlib.suppress(Exception):  # the run will report the task's own fault in full
-        first, second, third = map(_behaviour, (given, made, _made_with(kind, kwargs, name, value)))
-        return _is_close(second, third) and not _is_close(first, second)
-    return False
+        first, second, third = map(_behaviour, (given, made, make()))
+        if _is_close(second, third) and not _is_close(first, second):
+            return "a value"
+    return None
 
 
-def _made(kind: type[Task], kwargs: Mapping[str, Any]) -> Task:
-    with repeatably():
-        return kind(**kwargs)
-
-
-def _made_with(kind: type[Task], kwargs: Mapping[str, Any], name: str, value: Any) -> Task:
-    if name in inspect.signature(kind).parameters:
-        return _made(kind, {**kwargs, name: value})
+def _maker_with(
+    kind: type[Task], kwargs: Mapping[str, Any], name: str, present: Any, value: Any
+) -> Callable[[], Task]:
+    """By the argument that becomes the attribute, whatever its name, or else by force."""
+    defaults = {key: each.default for key, each in inspect.signature(kind).parameters.items()}
+    alike = [
+        key for key, x in (defaults | dict(kwargs)).items() if isinstance(x, Real) and x == present
+    ]
+    for argument in (name, *alike):
+        make = functools.partial(new_task, kind, {**kwargs, argument: value})
+        with contextlib.suppress(TypeError, ValueError):
+            if getattr(make(), name) == value:
+                return make
     fixed = property(lambda _: value, lambda *_: None)
-    return _made(type(kind.__name__, (kind,), {name: fixed}), kwargs)
+    return functools.partial(new_task, type(kind.__name__, (kind,), {name: fixed}), kwargs)
 
 
 def _behaviour(task: Task) -> list[Tensor]:
@@ -67,15 +80,29 @@ def _is_close(first: list[Tensor], second: list[Tensor]) -> bool:
     return all(torch.allclose(a.double(), b.double(), 1e-5, 1e-7, equal_nan=True) for a, b in pairs)
 
 
-def _is_used_in_class_body(kind: type[Task], name: str) -> bool:
-    """As in `inverse_mass = 1 / mass`, which no other value of `mass` would reach."""
-    derived: set[str] = set()
+def _computed_on_import(kind: type[Task], name: str) -> set[str]:
+    """The constants of its class or module that go back to it, as in `INVERSE = 1 / MASS`."""
+    found: set[str] = set()
     for base in kind.__mro__[: kind.__mro__.index(Task)]:
         with contextlib.suppress(OSError, TypeError, SyntaxError):  # it was typed at a prompt
-            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(base))).body
-            for line in ast.iter_child_nodes(definition):
-                if isinstance(line, ast.Assign | ast.AnnAssign):
-                    names = [each for each in ast.walk(line) if isinstance(each, ast.Name)]
-                    if any(x.id == name and isinstance(x.ctx, ast.Load) for x in names):
-                        derived |= {x.id for x in names if isinstance(x.ctx, ast.Store)}
-    return bool(derived and derived & Reach([kind]).used_in_episodes)
+            (body,) = ast.parse(textwrap.dedent(inspect.getsource(base))).body
+            module = ast.parse(inspect.getsource(sys.modules[base.__module__]))
+            sources = {
+                value.id
+                for targets, value in _assignments(ast.walk(body))
+                if name in targets and isinstance(value, ast.Name) and value.id != name
+            }
+            for place, origins in ((body, {name, *sources}), (module, sources)):
+                for targets, value in _assignments(ast.iter_child_nodes(place)):
+                    if origins & {
+                        each.id for each in ast.walk(value) if isinstance(each, ast.Name)
+                    }:
+                        found |= targets
+    return found
+
+
+def _assignments(nodes: Iterable[ast.AST]) -> Iterator[tuple[set[str], ast.expr]]:
+    for node in nodes:
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            stored = [x for x in ast.walk(node) if isinstance(getattr(x, "ctx", None), ast.Store)]
+            yield {getattr(each, "id", getattr(each, "attr", "")) for each in stored}, node.value

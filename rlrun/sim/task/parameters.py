@@ -1,8 +1,8 @@
 """Finds which of a torch task's physical parameters have any effect."""
 
-import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
@@ -13,36 +13,30 @@ from rlrun.core.noise import Noise
 from rlrun.core.spaces import Space
 from rlrun.sim.task.interface import Random, Task
 
-_ENVS = 7
+TRIAL_ENVS = 7
 
 
-def effective_parameters(task: Task) -> tuple[str, ...]:
-    """Those that are not zero, and that a state, observation, reward or ending is computed from.
+def has_effect(task: Task, name: str, value: float) -> bool:
+    """Whether the value is not zero, and a state, observation, reward or ending depends on it.
 
     It follows the operators and not the values, so a parameter that matters only on a rare
     contact counts too. It steps `task`, which should be one to throw away.
     """
-    names = task.physical_parameters
-    return tuple(name for name in names if has_effect(task, name, getattr(task, name)))
-
-
-def has_effect(task: Task, name: str, value: float) -> bool:
-    values = value * torch.ones(_ENVS)
+    values = value * torch.ones(TRIAL_ENVS)
     if not values.any():
         return False
-    randomized = copy.copy(task)
-    vars(randomized)[name] = values
-    with torch.no_grad(), _Dependents(values) as dependents:
+    replaced = mock.patch.dict(vars(task), {name: values})
+    with replaced, torch.no_grad(), _Dependents(values) as dependents:
         try:
-            results = first_steps(randomized, 1)
+            results = first_steps(task, 1)
         except Exception:
             return True  # it is read, and a run that randomizes it will report this error in full
     return dependents.has_left_torch or dependents.include(results)
 
 
-def first_steps(task: Task, steps: int) -> list[Any]:
+def first_steps(task: Task, steps: int, seed: int = 0) -> list[Any]:
     """All that the task's methods return in its first steps, under random actions."""
-    noise = Noise(_ENVS, steps, torch.device("cpu"))
+    noise = Noise(TRIAL_ENVS, steps, torch.device("cpu")).draw(seed)
     layout = ActionLayout(Space.of(task.action_space, "action"))
     results: list[Any] = [state := task.start(Random(noise, "start"))]
     for _ in range(steps):
@@ -55,7 +49,7 @@ def first_steps(task: Task, steps: int) -> list[Any]:
         )
         results += [state, reward, terminated, task.observe(state)]
         noise.advance()
-    return [*results, task.start_next(state, Random(noise.draw(1), "start"))]
+    return [*results, task.start_next(state, Random(noise.draw(seed, "next"), "start"))]
 
 
 class _Dependents(TorchFunctionMode):

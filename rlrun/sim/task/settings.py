@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,13 +13,25 @@ from rlrun.config.variation import Variation
 from rlrun.core.noise import Noise
 from rlrun.core.tensors import Tensors
 from rlrun.errors import UsageError
-from rlrun.sim.task.derived import has_derived_constant
+from rlrun.sim.task.derived import derived_constant
 from rlrun.sim.task.interface import State, Task
 from rlrun.sim.task.parameters import has_effect
 
 # Before the names of each env's own values in the state.
 _PARAMETER, _DRAWN = "<parameter>", "<drawn>"
 _FIXED = ("dt", "max_steps")
+
+
+def why_not_replaceable(task: Task, config: TaskConfig, name: str, other: Any) -> str | None:
+    """Why the task would not follow if the attribute got `other` as its value. It steps `task`."""
+    if constant := derived_constant(type(task), config.kwargs, name, other):
+        return (
+            f"the task computes {constant} from it only once, which would not follow. Compute that "
+            "in step() or in a property, or from a separate constant if it is meant to stay"
+        )
+    if not has_effect(task, name, other or getattr(task, name)):
+        return "it is zero, or no method computes with it"
+    return None
 
 
 def checked_variations(task: Task, config: TaskConfig) -> list[Variation]:
@@ -34,15 +47,9 @@ def checked_variations(task: Task, config: TaskConfig) -> list[Variation]:
                 f"which has: {', '.join(names) or 'none'}."
             )
         other = variation.last if variation.last != present else variation.first
-        if has_derived_constant(
-            type(task), config.kwargs, name, int(other) if variation.is_whole else other
-        ):
-            raise UsageError(
-                f"{variation.key} would not reach a constant that the task's __init__ computes "
-                "from it. Compute that in step(), or in a property."
-            )
-        if not has_effect(task, name, variation.last or variation.first):
-            raise UsageError(f"{variation.key} would have no effect: no method computes with it.")
+        other = int(other) if variation.is_whole else other
+        if reason := why_not_replaceable(task, config, name, other):
+            raise UsageError(f"{variation.key} cannot vary: {reason}.")
         variations.append(variation.for_setting(present))
     return variations
 

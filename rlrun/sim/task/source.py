@@ -1,23 +1,26 @@
 """Finds the torch task that a config names."""
 
+import contextlib
 import inspect
+from typing import Any
 
 import torch
 
 from rlrun.config.env import TaskConfig
-from rlrun.core.generators import is_generator, repeatably
+from rlrun.core.generators import repeatably
 from rlrun.core.imports import import_object
 from rlrun.core.noise import Noise, Random
 from rlrun.errors import UsageError
 from rlrun.sim.contract import Review
 from rlrun.sim.task.interface import Task
-from rlrun.sim.task.parameters import tensors_in
+from rlrun.sim.task.making import new_task
+from rlrun.sim.task.parameters import TRIAL_ENVS, first_steps, tensors_in
 from rlrun.sim.task.settings import checked_variations
 from rlrun.variables.attributes import Attributes
 from rlrun.variables.reach import Reach
 from rlrun.variables.shared import SharedVariables
 
-_TRIAL_ENVS = 7
+_TRIAL_STEPS = 3
 
 
 class TaskSource:
@@ -33,27 +36,34 @@ class TaskSource:
         return load_task(self.config)
 
     def review(self) -> Review:
-        with self.shared.set_aside(), torch.no_grad():
-            task, noise = self.make(), Noise(_TRIAL_ENVS, 1, torch.device("cpu"))
-            state = task.start(Random(noise, "start"))
-
-            def observed() -> list[torch.Tensor]:
-                with repeatably():
-                    return [each.clone() for each in tensors_in(task.observe(dict(state)))]
-
-            attributes, first = Attributes(task), observed()
-            task.observe(task.start(Random(noise.draw(1), "start")))
-            kept = [each for each in attributes.changed() if not is_generator(each.get())]
-            names = [each.label for each in (*kept, *self.shared.changed())]
-            if not names or all(map(torch.equal, first, observed())):
-                return Review()
-        return Review(
-            refusals=[
-                f"{type(task).__name__}.observe() depends on what it has seen before, through "
-                f"{', '.join(names)}, and that cannot go with the policy. Have it give its values "
-                "unscaled, since the policy normalizes them, or keep a filter in the state."
-            ]
+        """Refuses a task whose `observe` rests on statistics of the batches that it has seen."""
+        views = []
+        for seed in (1, 2):
+            with self.shared.set_aside(), torch.no_grad(), repeatably():
+                task = self.make()
+                attributes = Attributes(task)
+                with contextlib.suppress(Exception):  # the run will report its fault in full
+                    first_steps(task, _TRIAL_STEPS, seed)
+                changed = (*attributes.changed(), *self.shared.changed())
+                statistics = [each.label for each in changed if _is_of_whole_batch(each.get())]
+                if not statistics:
+                    return Review()
+                state = task.start(Random(Noise(TRIAL_ENVS, 1, torch.device("cpu")), "start"))
+                views.append(list(tensors_in(task.observe(state))))
+        if all(map(torch.equal, *views)):
+            return Review()
+        refusal = (
+            f"{type(task).__name__}.observe() depends on what the task has seen before, through "
+            f"{', '.join(statistics)}, and that cannot go with the policy. Have it give its values "
+            "unscaled, since the policy normalizes them."
         )
+        return Review(refusals=[refusal])
+
+
+def _is_of_whole_batch(value: Any) -> bool:
+    """A value with a row per env belongs to an episode, as a filter's state does."""
+    is_real = isinstance(value, float) or (torch.is_tensor(value) and value.is_floating_point())
+    return is_real and TRIAL_ENVS not in getattr(value, "shape", ())
 
 
 def load_task(config: TaskConfig) -> Task:
@@ -67,9 +77,7 @@ def load_task(config: TaskConfig) -> Task:
         missing = ", ".join(sorted(task_class.__abstractmethods__))
         raise UsageError(f"env.target={config.target} must define {missing}.")
     try:
-        # What it draws for itself, such as a terrain, must be the same in every copy.
-        with repeatably():
-            task = task_class(**config.kwargs)
+        task = new_task(task_class, config.kwargs)
     except (TypeError, ValueError) as error:
         raise UsageError(
             f"env.kwargs={config.kwargs} do not suit {config.target}: {error}"
@@ -77,8 +85,4 @@ def load_task(config: TaskConfig) -> Task:
     for name in ("observation_space", "action_space", *task.physical_parameters):
         if not hasattr(task, name):
             raise UsageError(f"env.target={config.target} must have the attribute {name}.")
-    # Every instance of a dataclass gets the very tensor that is a field's default.
-    for name, value in vars(task).items():
-        if value is getattr(task_class, name, None) and isinstance(value, torch.Tensor):
-            vars(task)[name] = value.clone()
     return task

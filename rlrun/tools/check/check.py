@@ -75,6 +75,9 @@ def check_env(config: Config) -> CheckResult:
     size = 1 if simulator.spec.is_single else 8 if simulator.spec.is_external else 256
     batch = Batch(size, resources.device(name), cores=resources.cores)
     result = CheckResult(simulator.spec, size, problems=review.refusals, warnings=review.notes)
+    result.warnings += [
+        f"{name} is not offered: {why}." for name, why in simulator.spec.withheld.items()
+    ]
     if error := simulator.why_not_recordable():
         result.warnings.append(f"The task cannot be compiled: {error}.")
     with configure_cpu(1), torch.no_grad():
