@@ -10,6 +10,7 @@ from rlrun.engine.checking import FastSteps
 from rlrun.engine.cost import Cost, measure, measure_step
 from rlrun.engine.cpu.settings import configure_cpu
 from rlrun.engine.cuda import configure_cuda, is_out_of_gpu_memory
+from rlrun.engine.dispatch import is_surely_false
 from rlrun.engine.failures import CompileError, NotRecordable, NotRepeatable
 from rlrun.engine.precision import Precision, exact_arithmetic
 from rlrun.engine.readback import Moment, Readback, is_asynchronous
@@ -36,6 +37,7 @@ __all__ = [
     "exact_arithmetic",
     "is_asynchronous",
     "is_out_of_gpu_memory",
+    "is_surely_false",
     "measure",
     "measure_step",
     "record",

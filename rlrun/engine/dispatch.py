@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode, is_in_torch_dispatch_mode
 
 
 class OperatorMode(TorchDispatchMode):
@@ -19,3 +20,11 @@ class OperatorMode(TorchDispatchMode):
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         return self.call(func, args, kwargs or {})
+
+
+def is_surely_false(flags: Tensor) -> bool:
+    """Whether no flag is set, in plain eager code on a CPU, where looking is cheap.
+
+    A step can then skip work that would change nothing. Any record of it still holds that work.
+    """
+    return flags.is_cpu and not is_in_torch_dispatch_mode() and not flags.any()

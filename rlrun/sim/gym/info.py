@@ -1,5 +1,6 @@
 """Gathers the numbers in a Gymnasium env's `info`, episode by episode."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +12,7 @@ from rlrun.core.spaces import ACTION_MASK
 
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _DEEPEST = 4
+_MOST_WAITING = 4096
 # The second is the wall time from RecordEpisodeStatistics, which no run could repeat.
 _IGNORED = (ACTION_MASK, "episode/t", "TimeLimit.truncated")
 
@@ -26,20 +28,45 @@ class InfoTally:
         self._at_reset: dict[Any, list[float]] = {}
         self._running: dict[Any, list[float]] = {}  # a total and a count by name
         self._is_under_way = False
+        # Most envs give the same numbers at every step, and those are cheaper to add up in bulk.
+        self._usual_names: tuple[Any, ...] = ()
+        self._waiting: list[Any] = []
 
     def begin_episode(self, info: Any) -> None:
-        self._running = {}
-        self.add_step(info)
+        self._running, self._usual_names, self._waiting = {}, (), []
+        self._add(info)
         self._at_reset, self._running, self._is_under_way = self._running, {}, True
 
-    def add_step(self, info: Any, prefix: str = "") -> None:
-        """This runs for every env at every step, so the usual case comes first."""
+    def add_step(self, info: Any) -> None:
+        if type(info) is dict and tuple(info) == self._usual_names:
+            self._waiting += info.values()
+            if len(self._waiting) > _MOST_WAITING:
+                self._add_waiting()
+            return
+        self._add_waiting()
+        self._add(info)
+        is_plain = type(info) is dict and all(isinstance(x, _NUMBERS) for x in info.values())
+        self._usual_names = tuple(info) if is_plain else ()
+
+    def _add_waiting(self) -> None:
+        names, waiting, self._waiting = self._usual_names, self._waiting, []
+        for place, name in enumerate(names if waiting else ()):
+            column = waiting[place :: len(names)]
+            entry = None if name in SUCCESS_NAMES else self._running.get(name)
+            with contextlib.suppress(TypeError, OverflowError, ValueError):
+                if entry and math.isfinite(total := math.fsum(column)):
+                    entry[:] = entry[0] + total, entry[1] + len(column)
+                    continue
+            for value in column:
+                self._add({name: value})
+
+    def _add(self, info: Any, prefix: str = "") -> None:
         running = self._running
         for key, value in info.items() if isinstance(info, Mapping) else ():
             name = f"{prefix}{key}" if prefix else key
             if not isinstance(value, _NUMBERS):
                 if isinstance(value, Mapping) and prefix.count("/") < _DEEPEST:
-                    self.add_step(value, f"{name}/")
+                    self._add(value, f"{name}/")
                 if (value := _only_number(value)) is None:
                     continue
             try:
@@ -58,6 +85,7 @@ class InfoTally:
     def end_episode(self) -> None:
         if self._is_under_way:
             self._is_under_way = False
+            self._add_waiting()
             values = {
                 name if name == SUCCESS else f"{INFO}{name}": total / count
                 for name, (total, count) in (self._at_reset | self._running).items()

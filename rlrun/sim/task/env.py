@@ -16,7 +16,7 @@ from rlrun.core.observations import CRITIC, MASK, ObservationLayout, Observation
 from rlrun.core.seeds import Stream, derive_seed
 from rlrun.core.spaces import ACTION_MASK, Space
 from rlrun.core.tensors import Buffers, Tensors, select_rows, shortcut_lookups
-from rlrun.engine import exact_arithmetic
+from rlrun.engine import exact_arithmetic, is_surely_false
 from rlrun.errors import UsageError
 from rlrun.sim.contract import Batch, Env, Reports, Spec, Transition
 from rlrun.sim.reporter import Reporter, tagged
@@ -70,6 +70,7 @@ class TaskEnv(Env):
             tags=tags,
             widest_batch=4096,
         )
+        self._is_stateless = not (self._attributes.changed() or self._shared)
         shortcut_lookups(self)
         self.renew()  # the calls above were only to learn its shapes
 
@@ -105,12 +106,14 @@ class TaskEnv(Env):
         if self.endings:
             self.endings.follow(after, done)
 
-        # Without a reset, a finished env stays where it was: a task never sees a terminal state.
-        restart = before
-        if self.batch.autoreset:
+        obs = final_obs
+        if not self.batch.autoreset:
+            after = select_rows(done, before, after)  # so that a task never sees a terminal state
+        elif not (self._is_stateless and is_surely_false(done)):
             restart = self._start(noise, after if self._carries_over else None)
-        after = select_rows(done, restart, after)
-        obs, mask = self._observe(after) if self.batch.autoreset else final_obs, self._mask(after)
+            after = select_rows(done, restart, after)
+            obs = self._observe(after)
+        mask = self._mask(after)
         self.state.assign(after)
         return Transition(obs | mask, reward, terminated, truncated, final_obs | mask)
 
