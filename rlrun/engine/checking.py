@@ -19,6 +19,7 @@ _GAP_GROWTH = 4
 _WIDEST_GAP = 1_000_003
 # Code from the cache has been through that before. After call 0, it gets this share of the time.
 _SHARE_FOR_CACHED_CODE = 0.005
+_CALLS_TO_PUT_OFF = 17
 
 
 class Recorded(NamedTuple):
@@ -116,7 +117,9 @@ class _CheckedRunner:
             self._seconds_per_check = time.perf_counter() - started
             if self._built.was_cached and not is_first:
                 self._allowance.spend(self._seconds_per_check)
-        self._calls_until_check = max(0, self._calls_until_check - times)
+        self._calls_until_check -= times
+        if self._calls_until_check < 0:
+            self._calls_until_check = _CALLS_TO_PUT_OFF
         self._fast(times)
 
     def _can_afford_check(self) -> bool:

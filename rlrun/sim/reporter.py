@@ -16,54 +16,92 @@ def tagged(rewards: Mapping[str, Tensor], metrics: Mapping[str, Tensor]) -> Tens
 
 
 class Reporter:
-    """Sums a reward term, takes success at the last step, and averages anything else.
-
-    A value that is not finite counts as not given at that step.
-    """
+    """Sums a reward term, takes success at the last step, and averages anything else."""
 
     def __init__(self, tags: Sequence[str], batch: Batch) -> None:
-        self.tags, self._autoreset = tuple(tags), batch.autoreset
-        # An episode's value is a total over a count. Each step adds to both, or replaces them.
-        adds = [[tag != SUCCESS for tag in tags], [tag.startswith(INFO) for tag in tags]]
-        self._adds = torch.tensor(adds, dtype=torch.float64).unsqueeze(2)
-        # An episode that never mentions success has failed, and so counts all the same.
-        self._least_count = torch.tensor([[float(tag == SUCCESS)] for tag in tags]).view(-1, 1)
-        self._running = torch.zeros(2, len(tags), batch.size, dtype=torch.float64)
-        self._ended = torch.zeros_like(self._running)
+        terms = [tag for tag in tags if tag.startswith(REWARD)]
+        metrics = [tag for tag in tags if tag not in terms]
+        parts = (_Terms(terms, batch.size), _Metrics(metrics, batch.size))
+        self._parts = [part for part in parts if part.tags]
+        self.tags, self._autoreset = (*terms, *metrics), batch.autoreset
         self._is_counted = torch.ones(batch.size, dtype=torch.bool)
 
     def begin_episodes(self) -> None:
-        self._running.zero_()
+        for part in self._parts:
+            part.running.zero_()
         self._is_counted.fill_(True)
 
     def add_step(self, values: Mapping[str, Tensor], done: Tensor) -> None:
-        new = torch.stack([values[tag].float() for tag in self.tags])
-        is_given = (new - new == 0) & self._is_counted
-        added = self._adds * self._running + torch.stack([new, torch.ones_like(new)])
-        running = torch.where(is_given, added, self._running)
-        if self._autoreset:
-            self._ended += self._as_one_episode(running) * done
-            running = torch.where(done, 0.0, running)
-        else:
+        for part in self._parts:
+            running = part.advanced(torch.stack([values[tag].float() for tag in part.tags]))
+            if self._autoreset:
+                part.end(running, done)
+                part.running.copy_(torch.where(done, 0.0, running))
+            else:
+                part.running.copy_(torch.where(self._is_counted, running, part.running))
+        if not self._autoreset:
             self._is_counted &= ~done
-        self._running.copy_(running)
 
     def take(self) -> Reports:
-        source = self._ended if self._autoreset else self._running
-        values = source.clone() if self._autoreset else self._as_one_episode(source)
-        source.zero_()
-        return Reports(self.tags, values)
+        for part in () if self._autoreset else self._parts:
+            part.end(part.running, torch.ones_like(self._is_counted))
+        nothing = self._is_counted.new_zeros(2, 0, len(self._is_counted), dtype=torch.float64)
+        return Reports(self.tags, torch.cat([part.take() for part in self._parts] or [nothing], 1))
 
     def saved(self) -> Tensors:
         """By tag, so that a run still resumes after its task has gained or lost a value."""
-        return dict(zip(self.tags, self._running.unbind(1), strict=True))
+        rows = (row for part in self._parts for row in part.running.unbind(-2))
+        return dict(zip(self.tags, rows, strict=True))
 
     def restore(self, saved: Mapping[str, Tensor]) -> None:
         for tag, running in self.saved().items():
             running.copy_(saved.get(tag, running))
 
-    def _as_one_episode(self, running: Tensor) -> Tensor:
+
+class _Terms:
+    """Every step gives each of them, so they need no counts of their own."""
+
+    def __init__(self, tags: list[str], envs: int) -> None:
+        self.tags = tags
+        self.running = torch.zeros(len(tags), envs, dtype=torch.float64)
+        self._ended = torch.zeros_like(self.running)
+        self._episodes = torch.zeros(envs, dtype=torch.float64)
+
+    def advanced(self, new: Tensor) -> Tensor:
+        return self.running + new
+
+    def end(self, running: Tensor, done: Tensor) -> None:
+        self._ended += running * done
+        self._episodes += done
+
+    def take(self) -> Tensor:
+        values = torch.stack([self._ended, self._episodes.expand_as(self._ended)])
+        self._ended.zero_()
+        self._episodes.zero_()
+        return values
+
+
+class _Metrics:
+    """An episode's value is a total over a count. One that is not finite counts as not given."""
+
+    def __init__(self, tags: list[str], envs: int) -> None:
+        self.tags = tags
+        self.running = torch.zeros(2, len(tags), envs, dtype=torch.float64)
+        self._ended = torch.zeros_like(self.running)
+        self._is_success = torch.tensor([float(tag == SUCCESS) for tag in tags]).unsqueeze(1)
+
+    def advanced(self, new: Tensor) -> Tensor:
+        earlier = (1 - self._is_success) * self.running  # only the last success counts
+        added = earlier + torch.stack([new, torch.ones_like(new)])
+        return torch.where(new - new == 0, added, self.running)
+
+    def end(self, running: Tensor, done: Tensor) -> None:
         total, count = running
-        return torch.stack(
-            [total / count.clamp(min=1), count.clamp(max=1).maximum(self._least_count)]
-        )
+        # An episode that never mentions success has failed, and so counts all the same.
+        episodes = count.clamp(max=1).maximum(self._is_success)
+        self._ended += torch.stack([total / count.clamp(min=1), episodes]) * done
+
+    def take(self) -> Tensor:
+        values = self._ended.clone()
+        self._ended.zero_()
+        return values

@@ -233,7 +233,7 @@ def test_code_that_does_not_match_is_not_cached(monkeypatch, backend):
 
 
 @pytest.mark.parametrize(
-    ("was_cached", "calls", "checks"), [(False, 100, 5), (True, 100, 1), (True, 900, 5)]
+    ("was_cached", "calls", "checks"), [(False, 100, 5), (True, 100, 1), (True, 950, 5)]
 )
 def test_cached_code_is_compared_as_the_time_allows(monkeypatch, was_cached, calls, checks):
     """By this clock a fast call takes a second, and so does a comparison."""

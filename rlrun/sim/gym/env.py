@@ -66,7 +66,8 @@ class GymEnv(HostEnv):
         self._unrestored: list[str] = []
 
     def start_episodes(self) -> None:
-        self._tell_progress()
+        if self._follows_progress:
+            self._tell_progress()
         self._group.reset()
         if self._journal:
             self._journal.start_round()
@@ -74,7 +75,8 @@ class GymEnv(HostEnv):
     def step_active(self) -> None:
         if self._journal:
             self._journal.add_step()
-        self._tell_progress()
+        if self._follows_progress:
+            self._tell_progress()
         self._group.step()
 
     def take_reports(self) -> Reports:
@@ -127,7 +129,7 @@ class GymEnv(HostEnv):
         self._unrestored = sorted({*self._group.unrestored(members)}) if is_replayed else []
 
     def _tell_progress(self) -> None:
-        if self._follows_progress and self.batch.progress is not None:
+        if self.batch.progress is not None:
             self.exchange.progress[:] = float(self.batch.progress)
 
     def _counters(self) -> list[np.ndarray]:
