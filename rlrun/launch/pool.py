@@ -1,6 +1,7 @@
 """Runs jobs side by side on this machine, each in a process of its own."""
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import signal
@@ -23,6 +24,7 @@ from rlrun.launch.worker import Outcome, share_of_machine, work
 
 Event = Status | str | Outcome  # a string is a note
 
+_SECONDS_FOR_SERVER_TO_END = 0.5
 _SECONDS_BETWEEN_STATUSES = 0.2
 
 # These mean that the process crashed. Any other signal comes from outside.
@@ -86,8 +88,12 @@ class Pool:
         in_use = [running.gpu for running in self._running.values()]
         gpu = min(range(max(1, torch.cuda.device_count())), key=in_use.count)
         ours, theirs = self._context.Pipe(duplex=False)
-        process = self._context.Process(target=_work, args=(job, gpu, theirs))
-        process.start()
+        launch = functools.partial(self._context.Process, target=_work, args=(job, gpu, theirs))
+        try:
+            (process := launch()).start()
+        except (EOFError, ConnectionError):  # the fork server was killed, and now starts anew
+            time.sleep(_SECONDS_FOR_SERVER_TO_END)
+            (process := launch()).start()
         theirs.close()
         self._running[ours] = _Running(job, process, _cores_of(job), gpu, starts)
         if self._signal_number:  # it came while the process was starting

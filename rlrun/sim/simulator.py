@@ -62,7 +62,7 @@ def open_simulator(config: EnvConfig) -> Simulator:
 def _open_task(config: TaskConfig) -> Simulator:
     from rlrun.core.noise import Noise
     from rlrun.sim.task.env import TaskEnv
-    from rlrun.sim.task.settings import why_not_replaceable
+    from rlrun.sim.task.settings import why_withheld
     from rlrun.sim.task.source import TaskSource
 
     source, cpu = TaskSource(config), torch.device("cpu")
@@ -73,10 +73,7 @@ def _open_task(config: TaskConfig) -> Simulator:
     with shared.set_aside(), torch.no_grad():
         noise = Noise(_TRIAL_BATCH, 1, cpu)
         trial.receive(noise)  # checks the shapes of what the task returns
-        reasons = {
-            name: why_not_replaceable(task, config, name, 1.1 * getattr(task, name))
-            for name in task.physical_parameters
-        }
+        reasons = {name: why_withheld(task, config, name) for name in task.physical_parameters}
         spec = dataclasses.replace(
             trial.spec,
             parameters=tuple(name for name, reason in reasons.items() if not reason),

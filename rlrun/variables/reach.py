@@ -27,7 +27,7 @@ ABSENT: Any = object()
 _TRUSTED = {"gymnasium", "numpy", "mujoco", "rlrun", *sys.stdlib_module_names}
 # What these rebind is bookkeeping, such as the next free port, which envs must go on sharing.
 _BOOKKEEPING = ("__init__", "close")
-_OUTSIDE_EPISODES = {*_BOOKKEEPING, "__post_init__", "render"}
+_OUTSIDE_EPISODES = {*_BOOKKEEPING, "__post_init__", "__eq__", "__hash__", "__repr__", "render"}
 _ITEM_WRITES = ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")
 _CHANGING_METHODS = {
     *("add", "append", "appendleft", "clear", "discard", "extend", "fill", "insert", "pop"),

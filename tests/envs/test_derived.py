@@ -1,6 +1,7 @@
 """A parameter is not offered if a factor on it would miss a constant that is computed from it."""
 
 import argparse
+import functools
 import sys
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from rlrun.sim.task.source import load_task
 from rlrun.variables.reach import Reach
 
 SETTINGS = argparse.Namespace(level=1)
-MASS = 1.0
+MASS = NOMINAL_MASS = 1.0
 INERTIA = 0.3 * MASS
 
 
@@ -88,6 +89,28 @@ class FromModule(Pendulum):
         return super().observe(state) * INERTIA
 
 
+class FromDict(FromField):
+    def __init__(self):
+        settings = {"mass": 1.0}
+        self.mass = settings["mass"]
+        self.inertia = 0.3 * settings["mass"]
+
+
+class FromCache(FromProperty):
+    @functools.cached_property
+    def inertia(self):
+        return self.mass * 0.3
+
+
+class FromNominal(FromField):
+    """Its two parameters start out equal, and its constant is meant to stay."""
+
+    def __init__(self, size=NOMINAL_MASS):
+        self.mass = size
+        self.length = size
+        self.inertia = 0.3 * NOMINAL_MASS
+
+
 class FromNothing(Pendulum, torch.nn.Module):
     """Picks its dynamics, and draws its terrain, as it is made."""
 
@@ -112,7 +135,8 @@ class Levelled(Pendulum):
     ("name", "missing"),
     [
         *((f"From{x}", {"mass"}) for x in ("Field", "Attribute", "Helper", "Part", "ClassBody")),
-        *((f"From{x}", {"mass"}) for x in ("Argument", "Module")),
+        *((f"From{x}", {"mass"}) for x in ("Argument", "Module", "Dict", "Cache")),
+        ("FromNominal", set()),
         ("FromProperty", set()),
         ("FromNothing", set()),
     ],

@@ -71,6 +71,10 @@ def test_a_mask_that_only_steps_give_is_found(train):
     assert rlrun.load_policy(train(everyday("Seats", source="steps"))).policy.is_masked
 
 
+def test_a_mask_holds_until_another_comes(train):
+    assert set(logged(train(everyday("FixedMask")), "train/return")) == {0}
+
+
 def test_masks_can_be_turned_off(train):
     assert logged(train(f"{CHAIRS} env.action_mask=false"), "train/return")[0] < -500
 

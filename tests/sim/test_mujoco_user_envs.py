@@ -128,3 +128,8 @@ class Pushed(Cart):
 @pytest.mark.parametrize("throttle", [0, 1])
 def test_motor_strength_is_offered_only_if_the_env_uses_its_motors(throttle):
     assert ("motor_strength" in physical_parameters(Pushed(throttle))) is bool(throttle)
+
+
+def test_a_live_env_is_not_moved_to_find_its_parameters():
+    env = Pushed(0)
+    assert "mass" in physical_parameters(env, may_step=False) and env.data.time == 0

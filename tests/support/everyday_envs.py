@@ -161,6 +161,13 @@ class Dials(Base):
         return {"action_mask": tuple(np.eye(n, dtype=np.int8)[(self.age + 1) % n] for n in (2, 4))}
 
 
+class FixedMask(Base):
+    """Says only at the reset that the action which pays is ruled out."""
+
+    def tell(self):
+        return {} if self.age else {"action_mask": [1, 0]}
+
+
 class Twins(Base):
     """Two rooms look alike and need opposite actions."""
 

@@ -89,7 +89,7 @@ def test_the_time_to_a_return_prefers_trials_that_reach_it():
 
 def opened():
     arguments = [*BANDIT.split(), "hydra.sweep.dir=study", "optim.lr=interval(0.1,0.2)"]
-    return open_search(CommandLine.parse([*arguments, "algo.epochs=1,2"]), Objective())
+    return open_search(CommandLine.parse([*arguments, "algo.epochs=1,2"]), None)
 
 
 def journal_of_one_trial():

@@ -18,7 +18,7 @@ from rlrun.sim.gym.masks import mask_source, random_steps, read_mask
 from rlrun.sim.gym.physics import physical_parameters
 
 
-def describe_env(env: AnyEnv, config: GymConfig, is_wrapped: bool) -> Spec:
+def describe_env(env: AnyEnv, config: GymConfig, is_wrapped: bool, is_live: bool) -> Spec:
     """It uses the env up."""
     observations, for_critic = observation_spaces(env, config)
     actions = Space.of(env.action_space, "action")
@@ -30,7 +30,7 @@ def describe_env(env: AnyEnv, config: GymConfig, is_wrapped: bool) -> Spec:
         frames_per_second=env.metadata.get("render_fps"),
         critic_width=ObservationLayout(Space(for_critic, None)).width,
         critic_parts=for_critic,
-        parameters=physical_parameters(env),
+        parameters=physical_parameters(env, may_step=not is_live),
     )
 
 

@@ -203,7 +203,8 @@ class GymGroup:
         progress = next(self._past_progress, float(exchange.progress[env]))
         observation, info, began_anew = member.reset(exchange.episode_seed(env), progress)
         if self._setup.actions.mask:
-            exchange.masks[env] = member.read_mask(observation, info)
+            exchange.masks[env] = True
+            member.write_mask(exchange.masks[env], observation, info)
         if not began_anew:
             exchange.carried[env] += (1, exchange.ages[env])
         elif self._setup.keeps_score:
@@ -233,7 +234,7 @@ class GymGroup:
             else:
                 exchange.active[env] = False
         elif self._setup.actions.mask:
-            exchange.masks[env] = member.read_mask(observation, info)
+            member.write_mask(exchange.masks[env], observation, info)
 
     def _replay_running(self, env: int, rounds: Sequence[Round]) -> None:
         """With autoreset there is one round, whose steps run up to now."""

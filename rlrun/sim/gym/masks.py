@@ -22,12 +22,13 @@ def mask_source(env: AnyEnv, observation: Any, info: Any) -> MaskSource | None:
     return "info" if isinstance(info, Mapping) and ACTION_MASK in info else None
 
 
-def read_mask(actions: Space, env: AnyEnv, observation: Any, info: Any) -> np.ndarray:
+def read_mask(actions: Space, env: AnyEnv, observation: Any, info: Any) -> np.ndarray | None:
+    """None if the env gave none this time."""
     if actions.mask == "method":
         return flat_mask(env.get_wrapper_attr(_METHOD)(), actions)
     holder = observation if actions.mask == "observation" else info
     if ACTION_MASK not in holder:
-        return np.ones(actions.mask_width, bool)  # as when only its steps give one
+        return None
     return flat_mask(holder[ACTION_MASK], actions)
 
 
@@ -55,6 +56,7 @@ def made_legal(action: Any, env: AnyEnv, observation: Any, info: Any) -> Any:
         mask = read_mask(Space(space.leaves, space.nesting, source), env, observation, info)
     except ValueError:
         return action  # it is no mask of these actions
+    assert mask is not None
     allowed = map(np.flatnonzero, np.split(mask, np.cumsum(space.counts)))
     parts = space.split(action)
     for place, leaf in enumerate(space.leaves):

@@ -97,8 +97,11 @@ class Member:
         self._progress_at_resets.append(progress)
         return observation, info, began_anew
 
-    def read_mask(self, observation: Any, info: Any) -> np.ndarray:
-        return self._call(read_mask, self._setup.actions, self.env, observation, info)
+    def write_mask(self, mask: np.ndarray, observation: Any, info: Any) -> None:
+        """A mask holds until the env gives another."""
+        given = self._call(read_mask, self._setup.actions, self.env, observation, info)
+        if given is not None:
+            mask[:] = given
 
     def end_episode(self) -> None:
         """For one that is cut short."""

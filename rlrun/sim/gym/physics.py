@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -19,27 +20,29 @@ from rlrun.variables.reach import is_trusted
 if TYPE_CHECKING:
     from rlrun.sim.mujoco.physics import ScalableModel
 
-_TRIAL_STEPS = 2000  # a robot may settle for a while before its motors start
+_TRIAL_STEPS, _TRIAL_SECONDS = 2000, 1.0  # a robot may settle before its motors start
 
 
-def physical_parameters(env: gymnasium.Env[Any, Any]) -> tuple[str, ...]:
+def physical_parameters(env: gymnasium.Env[Any, Any], may_step: bool = True) -> tuple[str, ...]:
     mujoco, model = sys.modules.get("mujoco"), getattr(env.unwrapped, "model", None)
     if not (mujoco and isinstance(model, mujoco.MjModel)):
         return ()
     from rlrun.sim.mujoco.physics import parameters_of
 
     parameters = parameters_of(model)
-    if not is_trusted(type(env.unwrapped)) and not _drives_actuators(env):
+    is_in_doubt = "motor_strength" in parameters and not is_trusted(type(env.unwrapped))
+    if is_in_doubt and may_step and not _drives_actuators(env):
         return tuple(name for name in parameters if name != "motor_strength")
     return parameters
 
 
 def _drives_actuators(env: gymnasium.Env[Any, Any]) -> bool:
-    """Whether any actuator exerts a force under random actions. It uses the env up."""
+    """Whether any actuator exerts a force under random actions, and true in doubt."""
+    deadline = time.monotonic() + _TRIAL_SECONDS
     try:
         for _ in itertools.islice(random_steps(env), _TRIAL_STEPS):
             data = getattr(env.unwrapped, "data", None)
-            if data is None or data.actuator_force.any():
+            if data is None or data.actuator_force.any() or time.monotonic() > deadline:
                 return True
     except FAILURES as error:  # the run itself will meet the fault, and report it in full
         pass_on_stop(error)

@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import inspect
 import numbers
-import re
 import textwrap
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -102,8 +101,8 @@ def _plan(variation: Variation, factory: GymFactory, env: AnyEnv) -> Setting:
         return setting
     if factory.instance and _is_worked_into_others(type(bare), name):
         raise UsageError(
-            f"{variation.key} cannot vary: the env's __init__ works it into other values, and a "
-            "live env is never made anew. Compute those in reset()."
+            f"{variation.key} cannot vary: the env's __init__ does more with it than store it, and "
+            "a live env is never made anew. Do that only in reset()."
         )
     for end in (variation.first, variation.last):
         place.set(_typed(variation, end))
@@ -138,14 +137,17 @@ def _is_only_stored(setting: Setting, factory: GymFactory) -> bool:
 
 
 def _is_worked_into_others(kind: type, name: str) -> bool:
-    """Whether a constructor computes with it, as far as its source shows."""
+    """Whether a constructor does more with it than store it, as far as its source shows."""
     for constructor in filter(None, (vars(base).get("__init__") for base in kind.__mro__)):
         with contextlib.suppress(OSError, TypeError, SyntaxError):
             tree = ast.parse(textwrap.dedent(inspect.getsource(constructor)))
-            for node in filter(lambda each: isinstance(each, ast.Assign), ast.walk(tree)):
-                stored, _, computed = ast.unparse(node).partition(" = ")
-                if name in re.findall(r"\w+", computed) and name not in re.findall(r"\w+", stored):
-                    return True
+            nodes = [
+                x for x in ast.walk(tree) if name in (getattr(x, "id", 0), getattr(x, "attr", 0))
+            ]
+            stores = sum(isinstance(getattr(node, "ctx", None), ast.Store) for node in nodes)
+            is_argument = name in inspect.signature(constructor).parameters
+            if len(nodes) - stores > (stores if is_argument else 0):
+                return True
     return False
 
 

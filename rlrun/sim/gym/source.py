@@ -82,7 +82,13 @@ class GymSource:
             with self.trial_env(self._make_first, "while it was made") as (env, call):
                 self.scored = Stack.of(self.factory, env)
                 with self.scored.shared.set_aside():
-                    self.spec = call(describe_env, env, config, self.scored.is_wrapped)
+                    self.spec = call(
+                        describe_env,
+                        env,
+                        config,
+                        self.scored.is_wrapped,
+                        bool(self.factory.instance),
+                    )
                     self.settings = call(plan_settings, config.variations, self.factory, env)
                 self._render_options = _render_options(env.unwrapped, config)
                 self.period_of_format_1 = (

@@ -16,22 +16,26 @@ from rlrun.errors import UsageError
 from rlrun.sim.task.derived import derived_constant
 from rlrun.sim.task.interface import State, Task
 from rlrun.sim.task.parameters import has_effect
+from rlrun.variables.reach import Reach
 
 # Before the names of each env's own values in the state.
 _PARAMETER, _DRAWN = "<parameter>", "<drawn>"
 _FIXED = ("dt", "max_steps")
 
 
-def why_not_replaceable(task: Task, config: TaskConfig, name: str, other: Any) -> str | None:
-    """Why the task would not follow if the attribute got `other` as its value. It steps `task`."""
-    if constant := derived_constant(type(task), config.kwargs, name, other):
-        return (
-            f"the task computes {constant} from it only once, which would not follow. Compute that "
-            "in step() or in a property, or from a separate constant if it is meant to stay"
-        )
-    if not has_effect(task, name, other or getattr(task, name)):
+def why_withheld(task: Task, config: TaskConfig, name: str) -> str | None:
+    """Why a physical parameter cannot be randomized, if it cannot. It steps `task`."""
+    if not has_effect(task, name, getattr(task, name)):
         return "it is zero, or no method computes with it"
-    return None
+    return _stale_constant(task, config, name, 1.1 * getattr(task, name))
+
+
+def _stale_constant(task: Task, config: TaskConfig, name: str, other: Any) -> str | None:
+    constant = derived_constant(type(task), config.kwargs, name, other)
+    return constant and (
+        f"the task computes {constant} from it only once, which would not follow. Compute that in "
+        f"step() or a plain property, or from a constant NOMINAL_{name.upper()} if it is to stay"
+    )
 
 
 def checked_variations(task: Task, config: TaskConfig) -> list[Variation]:
@@ -48,7 +52,9 @@ def checked_variations(task: Task, config: TaskConfig) -> list[Variation]:
             )
         other = variation.last if variation.last != present else variation.first
         other = int(other) if variation.is_whole else other
-        if reason := why_not_replaceable(task, config, name, other):
+        if name not in Reach([task]).used_in_episodes:
+            raise UsageError(f"{variation.key} would have no effect: no method computes with it.")
+        if reason := _stale_constant(task, config, name, other):
             raise UsageError(f"{variation.key} cannot vary: {reason}.")
         variations.append(variation.for_setting(present))
     return variations
