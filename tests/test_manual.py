@@ -90,7 +90,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_example_task_learns_and_deploys_without_torch():
     shutil.copy(EXAMPLES / "drone.py", ".")
-    (line,) = [line for line in TRAIN_LINES if "drone:Drone" in line]
+    (line,) = [line for line in TRAIN_LINES if re.search("drone:Drone.*steps=3e5$", line)]
     assert cli("check env=task env.target=drone:Drone --json").json()["warnings"] == []
     run = rlrun.train(
         [*line.split()[2:], "steps=1e5", "+randomize.mass=0.9..1.1", "latency.obs.lag=30ms"]

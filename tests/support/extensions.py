@@ -1,5 +1,7 @@
 """What users bring: distributions, networks, losses and algorithms, sound and unsound."""
 
+import secrets
+
 import numpy as np
 import torch
 from torch import nn
@@ -51,7 +53,9 @@ class Net(nn.Module):
         self.quirk, self.hidden = quirk, 0
         seeded = torch.randn(inputs, 8)
         self.features = nn.Buffer(
-            torch.from_numpy(np.random.default_rng().random((inputs, 8))).float()
+            torch.from_numpy(
+                np.random.default_rng(secrets.randbits(64)).random((inputs, 8))
+            ).float()
             if quirk == "unseeded"
             else seeded
         )
