@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rlrun.engine import cache
 from rlrun.engine.agreement import find_disagreement
 from rlrun.engine.failures import CompileError, NotRepeatable
+from rlrun.engine.guard import NO_FAULT
 from rlrun.engine.readback import Readback
 from rlrun.engine.recording import Recording
 from rlrun.engine.step import Runner, Step
@@ -69,8 +70,8 @@ class FastSteps:
 
         def check() -> None:
             for fault, guard in reads:
-                if number := int(fault.wait()):
-                    raise RunError(guard.messages[number - 1])
+                if (number := int(fault.wait())) != NO_FAULT:
+                    raise RunError(guard.messages[number])
 
         return check
 

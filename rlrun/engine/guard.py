@@ -15,12 +15,13 @@ from rlrun.engine.dispatch import OperatorMode
 from rlrun.engine.precision import is_exact
 
 aten = torch.ops.aten
+NO_FAULT = 2**31 - 1
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
 _DIVISIONS = ("floor_divide", "remainder", "fmod")
 
 
 class FaultGuard(OperatorMode):
-    """`fault` is 0 until the first fault, and then 1 + that fault's index in `messages`."""
+    """`fault` is the lowest index in `messages` of any fault so far, or else `NO_FAULT`."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -79,9 +80,10 @@ class FaultGuard(OperatorMode):
         if message not in self.messages:
             self.messages.append(message)
         if self.fault is None:
-            self.fault = torch.zeros((), dtype=torch.int32, device=is_faulty.device)
-        is_first = is_faulty.any() & (self.fault == 0)
-        self.fault.masked_fill_(is_first, self.messages.index(message) + 1)
+            self.fault = torch.full((), NO_FAULT, device=is_faulty.device)
+        # Inductor expands each use anew, so a second use of `fault` would double its time per note.
+        noted = torch.where(is_faulty.any(), self.messages.index(message), NO_FAULT)
+        self.fault.copy_(torch.minimum(self.fault, noted))
 
 
 def _raises_on_zero_divisor(operator: Any, args: Any, kwargs: dict[str, Any]) -> bool:

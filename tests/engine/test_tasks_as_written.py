@@ -3,10 +3,11 @@
 from pathlib import Path
 
 import pytest
+import torch
 
 from harness import Driver, algorithm_of, assert_same_run, cli, metrics_without_clocks
 from interruptions import train_with_a_stop
-from rlrun.engine import NotRepeatable, compile_steps, record
+from rlrun.engine import NotRepeatable, Step, compile_steps, exact_arithmetic, record
 from rlrun.errors import RunError, UsageError
 from rlrun.runs.folder import Run
 
@@ -114,6 +115,21 @@ def test_a_recorded_step_names_the_line_of_an_index_that_is_out_of_range(how):
         ppo.iterate(1)()
         with pytest.raises(RunError, match=r"out of range at .*impure_tasks.py:\d+ \(found = "):
             fast.read_faults()()
+
+
+@pytest.mark.slow
+def test_a_step_with_many_indices_can_be_built():
+    """In a time that must not double with each."""
+    values, order = torch.arange(4.0), torch.tensor([1, 2, 3, 0])
+
+    def rotate():
+        with exact_arithmetic():
+            values.copy_(sum(values[order + 0 * turn] for turn in range(50)) / 50)
+
+    step = Step(rotate)
+    assert compile_steps([step], 1, 1, print, "native").failure() is None
+    step.run(3)
+    assert values.tolist() == [3, 0, 1, 2]
 
 
 @pytest.mark.slow
