@@ -1,12 +1,12 @@
 # Every target sets up what it needs. ARGS is passed on, as in: make train ARGS="algo=ars".
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := box2d,mujoco,video,export,plot,tune,ray,slurm,dev
+EXTRAS := box2d,mujoco,warp,video,export,plot,tune,ray,slurm,dev
 PIP := -m pip install --quiet
 SOURCES := pyproject.toml constraints.txt
 
 .PHONY: train install test test-slow test-gpu test-mjlab test-ecosystem test-peers test-versions
-.PHONY: test-wheel lint format acceptance kill-test scores bench
+.PHONY: test-wheel lint format acceptance kill-test scores robot-scores bench
 
 train: .venv/.core
 	$(BIN)/rlrun train $(ARGS)
@@ -58,6 +58,9 @@ kill-test: install
 
 scores: install
 	$(BIN)/python -m scripts.scores $(ARGS)
+
+robot-scores: install
+	$(BIN)/python -m scripts.robot_scores $(ARGS)
 
 # A GPU machine comes with builds of torch and JAX that suit its driver, so those are used.
 ifneq (,$(findstring cuda,$(ARGS)))

@@ -23,7 +23,7 @@ def check_install(source: str, scratch: Path) -> None:
     if added != ["rlrun"]:
         sys.exit(f"{source} adds more than rlrun to site-packages: {added}")
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    for command in (TRAIN, "list", "report run"):
+    for command in (TRAIN, "list", "report run", "check env=quadruped"):
         subprocess.run(
             [home / "bin/rlrun", *command.split()], cwd=work, check=True, stdout=subprocess.DEVNULL
         )

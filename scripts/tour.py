@@ -24,6 +24,7 @@ COMMANDS = (
     f"train {_BRIEF} compile=true algo=ars algo.directions=4 steps=2000 hydra.run.dir=ars",
     f"train {_EAGER} env=hopper policy=gru +randomize.mass=0.8..1.2 hydra.run.dir=gru",
     "export gru",
+    f"train {_EAGER} env=quadruped env.physics=warp episode_cap=5 hydra.run.dir=warp",
     f"train {_EAGER} env=lunar_lander env.workers=1 hydra.run.dir=box2d",
     "eval box2d --video episode.gif",
     f"train {_EAGER} -m seed=0,1 hydra/launcher=submitit_local hydra.sweep.dir=sweep",

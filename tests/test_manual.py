@@ -37,8 +37,8 @@ SHORTENED = {
     "tune": f"{_BRIEF} --trials 2 --finalists 1 --seeds 1",
     "margin": "--episodes 2",
 }
-# These need a cluster or an environment of their own, and have tests of their own.
-ELSEWHERE = re.compile("hydra/launcher|mjlab")
+# These need a cluster, an environment or a display, and have tests of their own.
+ELSEWHERE = re.compile("hydra/launcher|mjlab|rlrun play")
 
 
 @pytest.mark.slow
@@ -72,7 +72,7 @@ def test_each_python_example_runs(code, capsys):
     assert capsys.readouterr().out
 
 
-@pytest.mark.parametrize("name", ["gentle_ppo", "residual", "cem", "reinforce"])
+@pytest.mark.parametrize("name", ["gentle_ppo", "residual", "cem", "reinforce", "arm"])
 def test_the_manual_shows_each_example_as_it_is_tested(name):
     code = (EXAMPLES / f"{name}.py").read_text().split('"""\n\n', 1)[1]
     assert code in blocks("py")
@@ -110,3 +110,10 @@ del sys.argv[0]; runpy.run_path(sys.argv[0])"""
         "steps match. Call it every 0.02 s"
         in subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
     )
+
+
+@pytest.mark.slow
+def test_the_example_robot_learns_to_reach():
+    shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
+    (line,) = [line for line in TRAIN_LINES if "arm:Arm" in line]
+    assert rlrun.train(line.split()[2:]).summary["success_rate"] >= 0.9

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from rlrun.config.catalogue import packaged_options
-from scripts import scores
+from scripts import robot_scores, scores
 from scripts.pages import DOCS, replace_table, table_rows
 
 
@@ -26,4 +26,6 @@ def test_every_pair_has_a_recipe_that_is_scored_or_marked_as_untuned():
     tuned -= {name for name in tuned if recipes[name].get("untuned")}
     table = table_rows(DOCS / "scores.md", scores.HEADER)
     scored = {f"{algo.lower()}_{env.strip('`')}" for env, algo, *_ in table}
+    robots = table_rows(DOCS / "scores.md", robot_scores.HEADER)
+    scored |= {f"ppo_{env.strip('`')}" for env, *_ in robots}
     assert tuned - scored == {"ppo_pole", "ars_pole", "ppo_cartpole", "ars_cartpole"}

@@ -1,6 +1,6 @@
 defaults:
-  - /rlrun_env_mujoco@_here_
+  - /rlrun_env_task@_here_
   - _self_
 
 name: hopper
-id: Hopper-v5
+target: rlrun.envs.locomotion:Hopper

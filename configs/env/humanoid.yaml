@@ -1,7 +1,6 @@
-# Its observation holds contact forces, which mujoco.batch does not compute, so it runs in the pool.
 defaults:
-  - /rlrun_env_gym@_here_
+  - /rlrun_env_task@_here_
   - _self_
 
 name: humanoid
-id: Humanoid-v5
+target: rlrun.envs.locomotion:Humanoid

@@ -57,8 +57,8 @@ def evaluate(
                         with writing(video):
                             film_to_file(trained.policy, trained.simulator, trained.config, video)
                     score = trained.score("selection" if selection_seeds else "fresh")
-                if score.cut_note:
-                    warn(score.cut_note)
+                for note in score.notes:
+                    warn(note)
                 origin = {"checkpoint": str(trained.checkpoint), "step": trained.step}
                 results.append(score.plain() | origin)
                 if len(results) == 1:  # so that all meet the same episodes

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import typer
 
-from rlrun.cli import check, evaluate, export, listing, margin, report, resume, train, tune
+from rlrun.cli import check, evaluate, export, listing, margin, play, report, resume, train, tune
 from rlrun.errors import RlrunError, UsageError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ _WITH_HYDRA_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
 app.command("train", context_settings=_WITH_HYDRA_FLAGS, add_help_option=False)(train.train)
 app.command("resume")(resume.resume)
 app.command("eval")(evaluate.evaluate)
+app.command("play")(play.play)
 app.command("margin")(margin.margin)
 app.command("export")(export.export)
 app.command("tune", context_settings=_WITH_HYDRA_FLAGS)(tune.tune)

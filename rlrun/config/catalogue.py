@@ -34,6 +34,5 @@ def choices_in(values: dict[str, Any]) -> dict[str, str]:
         if isinstance(section, dict) and isinstance(section.get("name"), str) and section["name"]
     }
     if "env" in choices and choices["env"] not in packaged_names("env") and "kind" in values["env"]:
-        kind = values["env"]["kind"]
-        choices["env"] = "half_cheetah" if kind == "mujoco" else kind
+        choices["env"] = values["env"]["kind"]
     return choices

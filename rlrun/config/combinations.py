@@ -3,6 +3,7 @@
 from rlrun.config.algo import AlgoConfig, CustomAlgoConfig
 from rlrun.config.latency import LatencyConfig, LinkConfig
 from rlrun.config.optim import AdaptiveKlConfig, DecayConfig
+from rlrun.config.randomize import check_ranges
 from rlrun.config.schema import Config
 from rlrun.config.section import refuse_if_set
 from rlrun.config.span import Span
@@ -15,6 +16,7 @@ def check_combinations(config: Config) -> None:
     check_algorithm(config.algo, config)
     _check_schedule(config)
     _check_latency(config.latency)
+    check_ranges(config.randomize)
     for key in () if config.init_from else ("init_critic", "init_noise"):
         refuse_if_set(config, key, "init_from")
     if config.optim.lr * config.optim.weight_decay >= 1:

@@ -28,6 +28,7 @@ from rlrun.config.overrides import parse_overrides, refusing_bad_input
 from rlrun.config.parse import changed, parse_config
 from rlrun.config.recipes import COMPUTED_BY, applicable_values, chosen_options, computed_values
 from rlrun.config.schema import GROUP_TAGS, Config, group_options
+from rlrun.config.upgrade import as_new_request
 from rlrun.config.user_files import UserFiles, user_folder_source
 from rlrun.core.imports import require
 from rlrun.errors import UsageError
@@ -55,6 +56,10 @@ class Composer(ConfigLoader):
         validate_sweep_overrides: bool = True,
     ) -> DictConfig:
         _register_with_hydra()  # a launcher may have sent this loader to another process
+        # An env may have its own value for a key that otherwise needs a plus sign.
+        overrides = [
+            f"+{x}" if is_open_key(x.removeprefix("+")) and x[0] == "+" else x for x in overrides
+        ]
         load = functools.partial(
             super().load_configuration,
             run_mode=run_mode,
@@ -115,12 +120,18 @@ class Composer(ConfigLoader):
             )
         if loaded is None or listed:
             return config_name
-        values = cast(dict[str, Any], OmegaConf.to_container(loaded.config))
+        values = dict(as_new_request(cast(dict[str, Any], OmegaConf.to_container(loaded.config))))
         for group, option in self._chosen_by(overrides).items():
             if choices_in(values).get(group, option) != option:
                 del values[group]  # they belong to an option that the command line replaces
         chosen = [{f"override {group}": name} for group, name in choices_in(values).items()]
-        layered = {"defaults": [PRIMARY, "_self_", *chosen]} | values
+        layers = [PRIMARY, "_self_"]
+        if values.keys() >= Config.model_fields.keys():
+            # A run's own config is whole, so what it took out of its env's conditions stays out.
+            bare = {"randomize": None, "latency": {"sensors": None}}
+            ConfigStore.instance().store("rlrun_bare", bare, provider="rlrun")
+            layers.insert(1, "rlrun_bare")
+        layered = {"defaults": [*layers, *chosen]} | values
         ConfigStore.instance().store("rlrun_layered", layered, provider="rlrun")
         return "rlrun_layered"
 
@@ -230,7 +241,7 @@ def with_overrides(config: Config, overrides: Sequence[str]) -> Config:
     values = parse_overrides(overrides)
     if "env" in values:
         fresh = compose_values([f"env={spell(values.pop('env'))}"])
-        replaced = {"env": fresh["env"], "randomize": {}}
+        replaced = {"env": fresh["env"], "randomize": fresh["randomize"]}
         return parse_config(with_values(config.plain() | replaced, values))
     return changed(config, values)
 

@@ -1,4 +1,4 @@
-"""The `env` group. Its options are of four kinds."""
+"""The `env` group. Its options are of three kinds."""
 
 from typing import Annotated, Literal
 
@@ -9,6 +9,7 @@ from rlrun.config.section import (
     ONE_OR_MORE,
     Arguments,
     Auto,
+    Count,
     CountOrZero,
     Positive,
     Section,
@@ -46,7 +47,7 @@ class _CodedEnv(Section):
 
 
 class TaskConfig(_CodedEnv):
-    """A batched torch task, which runs on the training device."""
+    """A batched torch task, or a MujocoTask, which runs on the training device."""
 
     kind: Literal["task"] = "task"
     name: str = "task"
@@ -54,10 +55,31 @@ class TaskConfig(_CodedEnv):
     kwargs: Arguments = setting({}, "Arguments for the class.")
     dt: Positive | None = setting(None, "Seconds per step, for a task that does not say.")
 
+    physics: Literal["auto", "batch", "warp"] = setting(
+        "auto", "A MujocoTask's engine. auto: warp on a GPU if it is installed, and else batch."
+    )
+    workers: CountOrZero | Auto = setting("auto", "Threads of batch. Results do not depend on it.")
+    max_contacts: Annotated[Count, Field(le=100_000)] | Auto = setting(
+        "auto", "Contacts that warp has room for in each env. auto: all that can be, up to 48."
+    )
+    push_interval: Positive = setting(3.0, "Mean seconds between the pushes of `randomize.push`.")
+    substep_lag: bool = setting(
+        True, "A MujocoTask's late action arrives within a step. false blends it over the step."
+    )
+
     def check(self) -> None:
         super().check()
         if not self.target:
             raise UsageError("env=task needs env.target=module:Class.")
+
+    def check_suits(self, has_physics: bool) -> None:
+        """Refuse the settings that this kind of task would ignore."""
+        if has_physics:
+            if self.dt is not None:
+                raise UsageError(f"env.dt={self.dt} cannot be set: a MujocoTask's model gives it.")
+            return
+        for key in ("physics", "workers", "max_contacts", "push_interval"):
+            refuse_if_set(self, f"env.{key}", "a MujocoTask")
 
 
 class GymConfig(_CodedEnv):
@@ -102,17 +124,6 @@ class GymConfig(_CodedEnv):
             raise UsageError(f"{name} is in both env.critic_obs and env.ignored_obs. Choose one.")
 
 
-class MujocoConfig(Section):
-    """One of Gymnasium's MuJoCo tasks, stepped as a batch on a thread pool."""
-
-    kind: Literal["mujoco"] = "mujoco"
-    name: str = "mujoco"
-    id: Literal["HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Swimmer-v5"] = setting(
-        "HalfCheetah-v5", "The task that it reproduces."
-    )
-    workers: CountOrZero | Auto = setting("auto", "Physics threads. Results do not depend on it.")
-
-
 class MjlabConfig(Section):
     """An mjlab task, whose tensors stay on the training device."""
 
@@ -128,4 +139,4 @@ class MjlabConfig(Section):
             raise UsageError("env=mjlab needs an id, as in env.id=Mjlab-Cartpole-Balance.")
 
 
-EnvConfig = TaskConfig | GymConfig | MujocoConfig | MjlabConfig
+EnvConfig = TaskConfig | GymConfig | MjlabConfig

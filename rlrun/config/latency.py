@@ -1,8 +1,9 @@
 """The `latency` section."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from rlrun.config.section import (
+    NULL_IS_EMPTY,
     BelowOne,
     CountOrZero,
     Fraction,
@@ -12,6 +13,8 @@ from rlrun.config.section import (
     setting,
 )
 from rlrun.config.span import Duration, Period
+
+ERRORS = ("noise", "bias")  # of a sensor
 
 
 class LinkConfig(Section):
@@ -32,6 +35,7 @@ class ObsLinkConfig(LinkConfig):
     noise: NonNegative = setting(
         0.0, "Standard deviation of Gaussian noise on real values, in their own units."
     )
+    bias: NonNegative = setting(0.0, "The same for an offset that each value keeps for an episode.")
 
 
 class ActionLinkConfig(LinkConfig):
@@ -56,6 +60,7 @@ class SensorConfig(Section):
     sample_period: Period | None = None
     drop_prob: BelowOne | None = None
     noise: NonNegative | None = None
+    bias: NonNegative | None = None
 
     def over(self, shared: ObsLinkConfig) -> ObsLinkConfig:
         own: dict[str, Any] = self.model_dump(exclude={"index"}, exclude_none=True)
@@ -65,6 +70,6 @@ class SensorConfig(Section):
 class LatencyConfig(Section):
     obs: ObsLinkConfig = ObsLinkConfig()
     action: ActionLinkConfig = ActionLinkConfig()
-    sensors: dict[str, SensorConfig] = setting(
+    sensors: Annotated[dict[str, SensorConfig], NULL_IS_EMPTY] = setting(
         {}, "Parts of the observation with links of their own: +latency.sensors.NAME.lag=2."
     )

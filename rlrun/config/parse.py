@@ -10,11 +10,13 @@ from rlrun.config.combinations import check_algorithm, check_combinations
 from rlrun.config.keys import with_values
 from rlrun.config.messages import explain_errors
 from rlrun.config.schema import Config
+from rlrun.config.upgrade import with_current_env
 from rlrun.core.imports import import_object
 from rlrun.errors import UsageError
 
 
 def parse_config(values: Mapping[str, Any]) -> Config:
+    values = with_current_env(values)
     try:
         config = Config.model_validate(values)
     except ValidationError as error:

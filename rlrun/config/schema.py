@@ -10,8 +10,11 @@ from rlrun.config.env import EnvConfig, TaskConfig
 from rlrun.config.latency import LatencyConfig
 from rlrun.config.optim import AdamWConfig, CosineConfig, OptimConfig, ScheduleConfig
 from rlrun.config.policy import MlpConfig, PolicyConfig
+from rlrun.config.randomize import ranges_by_key
 from rlrun.config.section import (
+    NULL_IS_EMPTY,
     ONE_OR_MORE,
+    Arguments,
     Auto,
     Count,
     CountOrZero,
@@ -22,14 +25,21 @@ from rlrun.config.section import (
     options,
     setting,
 )
-from rlrun.config.span import Factor
 
 # Each group's classes, by the value of the field that tells them apart.
 GROUP_TAGS = {"algo": "name", "env": "kind", "policy": "name", "optim": "name", "schedule": "name"}
 
 # These keys change only the rounding, and these nothing in the weights at all.
 MACHINE_KEYS = ("device", "compile", "backend", "precision", "threads")
-NEUTRAL_KEYS = ("checkpoint", "loggers", "callbacks", "env.workers", "env.timeout", "eval.video")
+NEUTRAL_KEYS = (
+    "checkpoint",
+    "loggers",
+    "callbacks",
+    "env.workers",
+    "env.timeout",
+    "env.max_contacts",
+    "eval.video",
+)
 # These decide when a run ends, and a resume may change them.
 LENGTH_KEYS = ("steps", "stop_at_return", "stop_at_metric")
 
@@ -81,7 +91,7 @@ class Conditions(NamedTuple):
     """The latency and randomization that are applied to a simulator."""
 
     latency: LatencyConfig
-    randomize: dict[str, Any]
+    randomize: dict[str, Any]  # by flat keys, such as `trunk.mass`
 
 
 class Config(Section):
@@ -128,15 +138,17 @@ class Config(Section):
     optim: Annotated[OptimConfig, Field(discriminator="name")] = AdamWConfig()
     schedule: Annotated[ScheduleConfig, Field(discriminator="name")] = CosineConfig()
     latency: LatencyConfig = LatencyConfig()
-    randomize: dict[str, Factor] = setting(
-        {}, "Factors on physical parameters, drawn per episode: +randomize.NAME=0.8..1.2."
+    randomize: Annotated[Arguments, NULL_IS_EMPTY] = setting(
+        {},
+        "Physical parameters, drawn per episode: +randomize.NAME=0.8..1.2, or for each of some "
+        "parts of a MujocoTask, +randomize.PART.NAME=0.8..1.2.",
     )
     eval: EvalConfig = EvalConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
 
     @property
     def conditions(self) -> Conditions:
-        return Conditions(self.latency, self.randomize)
+        return Conditions(self.latency, ranges_by_key(self.randomize))
 
     def plain(self) -> dict[str, Any]:
         """The config as dicts, lists, strings and numbers."""

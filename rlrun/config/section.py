@@ -33,6 +33,8 @@ def _require_text_keys(value: Any) -> Any:
 
 # For a list of names, of which there is often just one.
 ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+# For a section to which an env may have given entries, so that null can take them all out.
+NULL_IS_EMPTY = BeforeValidator(lambda value: {} if value is None else value)
 Arguments = Annotated[dict[str, Any], BeforeValidator(_require_text_keys)]
 Whole = Annotated[int, BeforeValidator(_refuse_bool)]
 Real = Annotated[float, BeforeValidator(_refuse_bool)]

@@ -83,16 +83,5 @@ def _check_period(value: Any) -> Any:
     return value
 
 
-def _check_factor(value: Any) -> Any:
-    try:
-        span = Span.parse(value)
-    except ValueError:
-        span = Span(0, 0)
-    if span.is_time or span.low <= 0:
-        raise ValueError("must be a factor > 0 or a range of them, such as 1.1 or 0.8..1.2")
-    return value
-
-
 Duration = Annotated[int | float | str, BeforeValidator(_check_duration)]
 Period = Annotated[int | float | str, BeforeValidator(_check_period)]
-Factor = Annotated[int | float | str, BeforeValidator(_check_factor)]

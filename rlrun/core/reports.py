@@ -10,6 +10,11 @@ OWN_RETURN, OWN_LENGTH = "own return", "own length"
 # Counts every episode, since an env may mention success only when there is one.
 ENDED = "ended"
 
+BLOW_UP = INFO + "blow_up"  # 1 for an episode that ended because its simulation did that
+BLOW_UP_CAUSE = (
+    "a speed or a control became huge or not finite. That ends the episode, and is counted in "
+    f"{BLOW_UP}. Give the model a shorter timestep, softer servos or some armature."
+)
 MOST_TAGS = 100
 
 # For each tag, the sum of its value over episodes, and their number.

@@ -39,6 +39,12 @@ def lasting_zeros(like: Tensor, *leading: int) -> Tensor:
         return torch.zeros((*leading, *like.shape), dtype=like.dtype, device=like.device)
 
 
+def lasting(values: Sequence[float], device: torch.device) -> Tensor:
+    """A constant, for a step to make on its first call and keep."""
+    with torch.inference_mode(False):
+        return torch.tensor(values, device=device).clone()
+
+
 def borrow(module: nn.Module, **others: nn.Module) -> None:
     """Give a module attributes that another owner saves."""
     vars(module).update(others)

@@ -13,8 +13,8 @@ from rlrun.core.observations import MASK, Observations
 from rlrun.core.spaces import Space
 from rlrun.core.tensors import Buffers, Tensors
 from rlrun.errors import UsageError
-from rlrun.latency.link import Link
-from rlrun.sim.contract import Env, Transition, Wrapper
+from rlrun.latency.link import Link, link_steps
+from rlrun.sim.contract import Env, Spec, Transition, Wrapper
 
 KEY = "latency.action"
 
@@ -44,6 +44,11 @@ def initial_action(space: Space, given: float | Sequence[float] | None) -> list[
     return parts
 
 
+def splits_steps(variants: Sequence[ActionLinkConfig], spec: Spec) -> bool:
+    """Whether actions will arrive in the middle of a step, and this env can take them there."""
+    return spec.substeps > 0 and not all(link_steps(KEY, x, spec.dt)[0].whole for x in variants)
+
+
 class ActuatedEnv(Wrapper):
     """Passes each action on when it arrives. Env i follows `variants[i % len(variants)]`.
 
@@ -69,10 +74,11 @@ class ActuatedEnv(Wrapper):
 
     def send(self, action: Tensor, noise: Noise) -> None:
         state = self._link.advanced(self.state.tensors, action, noise)
-        action = self._link.output(state)
-        if self.spec.actions.mask:
-            action = self._action_layout.made_legal(action, self.latest.tensors[MASK])
-        self.inner.send(action, noise)
+        if self.batch.has_late_actions:
+            earlier, latest, delay = self._link.arrivals(state)
+            self.inner.send_late(self._legal(earlier), self._legal(latest), delay, noise)
+        else:
+            self.inner.send(self._legal(self._link.output(state)), noise)
         self.state.assign(state)
 
     def receive(self, noise: Noise) -> Transition:
@@ -83,6 +89,11 @@ class ActuatedEnv(Wrapper):
                 self._link.restarted(self.state.tensors, self._started(noise), step.done)
             )
         return step
+
+    def _legal(self, action: Tensor) -> Tensor:
+        if not self.spec.actions.mask:
+            return action
+        return self._action_layout.made_legal(action, self.latest.tensors[MASK])
 
     def _started(self, noise: Noise) -> Tensors:
         initial = self._initial.expand(self.batch.size, -1)

@@ -100,6 +100,12 @@ class Link:
             return delay.frames_at(state["history"], lags.ceil().long())
         return delay.frames_between(state["history"], lags, self._smooth)
 
+    def arrivals(self, state: Tensors) -> tuple[Tensor, Tensor, Tensor]:
+        """The value at a step's start, the one at its end, and the share that the first lasts."""
+        history, lags = state["history"], state.get("lag", self._high)
+        earlier, latest = (delay.frames_at(history, x.long()) for x in (lags.ceil(), lags.floor()))
+        return earlier, latest, lags - lags.floor()
+
     def restarted(self, state: Tensors, started: Tensors, done: Tensor) -> Tensors:
         """`state` with the `started` one where `done`. A schedule that all envs share goes on."""
         shared = {} if self._config.per_env else {k: state[k] for k in _SCHEDULE if k in state}

@@ -1,12 +1,12 @@
-"""Makes any environment's observations noisy and late."""
+"""Makes any environment's observations noisy, biased and late."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from rlrun.config.latency import LatencyConfig
+from rlrun.config.latency import ERRORS, LatencyConfig
 from rlrun.core.noise import Noise
 from rlrun.core.observations import CRITIC, MASK, VECTOR, ObservationLayout, Observations
 from rlrun.core.tensors import Buffers, Tensors, join_columns, select_rows
@@ -17,7 +17,7 @@ from rlrun.sim.contract import Env, Spec, Transition, Wrapper
 
 def affects_observations(config: LatencyConfig, spec: Spec) -> bool:
     return any(
-        sensor.link.noise or not is_perfect(sensor.key, sensor.link, spec.dt)
+        sensor.link.noise or sensor.link.bias or not is_perfect(sensor.key, sensor.link, spec.dt)
         for sensor in sensors_of(config, ObservationLayout(spec.observations))
     )
 
@@ -27,12 +27,12 @@ class SensedEnv(Wrapper):
 
     An action mask is a rule and no measurement, so it is never late or noisy.
 
-    Env i follows `variants[i % len(variants)]`. `extra_noise` ([variants, columns]) adds to the
-    configured noise.
+    Env i follows `variants[i % len(variants)]`. `extra_errors` may add to the configured `noise`
+    and `bias`, as [variants, columns].
     """
 
     def __init__(
-        self, inner: Env, variants: Sequence[LatencyConfig], extra_noise: Tensor | None = None
+        self, inner: Env, variants: Sequence[LatencyConfig], extra_errors: Mapping[str, Tensor]
     ) -> None:
         super().__init__(inner)
         obs_layout, size = ObservationLayout(inner.spec.observations), inner.batch.size
@@ -46,13 +46,15 @@ class SensedEnv(Wrapper):
         self._original_order = torch.cat(self._columns).argsort()
         is_real = torch.tensor(obs_layout.columns_of("real"), dtype=torch.bool)
 
-        self._noise_std = None
-        if extra_noise is not None or any(s.link.noise for each in by_variant for s in each):
-            std = torch.tensor(
-                [_noise_by_column(sensors, obs_layout.width) for sensors in by_variant]
-            )
-            std = std if extra_noise is None else std.hypot(extra_noise.to(std))
-            self._noise_std = (std * is_real)[torch.arange(size) % len(variants)]
+        self._sizes: Tensors = {}  # of each error that there is, for each env and column
+        for kind in ERRORS:
+            sizes = torch.tensor([_by_column(each, kind, obs_layout.width) for each in by_variant])
+            if kind in extra_errors:
+                sizes = sizes.hypot(extra_errors[kind].to(sizes))
+            if kind in extra_errors or any(getattr(x.link, kind) for y in by_variant for x in y):
+                self._sizes[kind] = (sizes * is_real)[torch.arange(size) % len(variants)]
+        biases = {"bias": torch.zeros(size, obs_layout.width)} if "bias" in self._sizes else {}
+        self.episode = Buffers(biases)
 
         self._links = []
         for columns, same in zip(self._columns, zip(*by_variant, strict=True), strict=True):
@@ -72,6 +74,7 @@ class SensedEnv(Wrapper):
 
     def reset(self, noise: Noise) -> Observations:
         true = self.inner.reset(noise)
+        self.episode.assign(self._new_biases(noise))
         states = self._started(true, noise)
         self._assign(states)
         return self._reported(states, true)
@@ -85,7 +88,9 @@ class SensedEnv(Wrapper):
         ]
         obs = final_obs = self._reported(states, step.final_obs)
         if self.batch.autoreset:
-            done, started = step.done, self._started(step.obs, noise)
+            done = step.done
+            self.episode.assign(select_rows(done, self._new_biases(noise), self.episode.tensors))
+            started = self._started(step.obs, noise)
             obs = select_rows(done, self._reported(started, step.obs), final_obs)
             states = [
                 link.restarted(state, first, done)
@@ -98,11 +103,18 @@ class SensedEnv(Wrapper):
         parts = zip(self._links, self._measured(true, noise, "first noise"), strict=True)
         return [link.started(part, noise, is_first_turn=True) for link, part in parts]
 
+    def _new_biases(self, noise: Noise) -> Tensors:
+        if (sizes := self._sizes.get("bias")) is None:
+            return {}
+        return {"bias": sizes * noise.normal("latency/bias", sizes.shape[1])}
+
     def _measured(self, true: Observations, noise: Noise, purpose: str) -> list[Tensor]:
-        """Each sensor's share of the observation, with its noise."""
-        if self._noise_std is not None:
-            draws = noise.normal(f"latency/{purpose}", self._noise_std.shape[1])
-            true = true | {VECTOR: true[VECTOR] + self._noise_std * draws}
+        """Each sensor's share of the observation, with its errors."""
+        if (sizes := self._sizes.get("noise")) is not None:
+            draws = noise.normal(f"latency/{purpose}", sizes.shape[1])
+            true = true | {VECTOR: true[VECTOR] + sizes * draws}
+        if "bias" in self._sizes:
+            true = true | {VECTOR: true[VECTOR] + self.episode.tensors["bias"]}
         return [
             true[VECTOR].index_select(1, columns)
             if sensor.part == VECTOR and self._is_divided
@@ -135,6 +147,6 @@ class SensedEnv(Wrapper):
             buffers.assign(state)
 
 
-def _noise_by_column(sensors: Sequence[Sensor], width: int) -> list[float]:
-    noise = {column: sensor.link.noise for sensor in sensors for column in sensor.columns}
-    return [float(noise[column]) for column in range(width)]
+def _by_column(sensors: Sequence[Sensor], error: str, width: int) -> list[float]:
+    sizes = {column: getattr(sensor.link, error) for sensor in sensors for column in sensor.columns}
+    return [float(sizes[column]) for column in range(width)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rlrun.config.latency import LatencyConfig, ObsLinkConfig, SensorConfig
+from rlrun.config.latency import ERRORS, LatencyConfig, ObsLinkConfig, SensorConfig
 from rlrun.config.span import Span
 from rlrun.core.observations import VECTOR, ObservationLayout
 from rlrun.core.spaces import Leaf
@@ -41,14 +41,15 @@ def sensors_of(config: LatencyConfig, obs_layout: ObservationLayout) -> list[Sen
         columns = tuple(place for place in places if isinstance(place, int))
         sensors += [Sensor(key, link, VECTOR, columns)] if columns else []
         sensors += [Sensor(key, link, place) for place in places if isinstance(place, str)]
-        # Noise that a sensor merely inherits is meant for whichever real values there are.
+        # An error that a sensor merely inherits is meant for whichever real values there are.
         own = config.sensors.get(key.removeprefix("latency.sensors."))
-        noise, targets = (own.noise, places) if own else (link.noise, list(leaves))
-        if noise and not any(leaves[place].kind == "real" for place in targets):
-            raise UsageError(
-                f"{key}.noise={noise} has no effect: noise is added to real values, "
-                "not to images or discrete ones. Set it to 0."
-            )
+        has_reals = any(leaves[place].kind == "real" for place in (places if own else leaves))
+        for error in () if has_reals else ERRORS:
+            if size := getattr(own or link, error):
+                raise UsageError(
+                    f"{key}.{error}={size} has no effect: {error} is added to real values, "
+                    "not to images or discrete ones. Set it to 0."
+                )
     return sensors
 
 

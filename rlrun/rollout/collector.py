@@ -43,10 +43,12 @@ class Collector(nn.Module, ABC):
             self.memory = Buffers(fresh_memory(obs), is_saved)
             self.returns = nn.Buffer(torch.zeros(size, dtype=torch.float64), persistent=is_saved)
             self.lengths = nn.Buffer(torch.zeros(size, dtype=torch.int32), persistent=is_saved)
-        # A torch task is simulated within the step. Any other simulator runs between two steps.
-        whole = self._record_then_act if env.spec.is_external else self._act_then_record
-        self._step = Step(whole, is_local=True)
-        self.steps = [self._step]
+        # A torch task is simulated within the step. Any other simulator runs between steps.
+        parts = [self._record_then_act if env.spec.is_external else self._act_then_record]
+        if env.spec.is_phased:
+            parts = [self._send, self._assess, self._record]
+        self._phases = [Step(part, is_local=True) for part in parts]
+        self.steps = [*self._phases]
         shortcut_lookups(self)
 
     @abstractmethod
@@ -69,11 +71,25 @@ class Collector(nn.Module, ABC):
         self.lengths.zero_()
 
     def _advance(self, steps: int) -> None:
-        if not self.env.spec.is_external:
-            self._step.run(steps)
-            return
+        if self.env.spec.is_phased:
+            self._advance_in_phases(steps)
+        elif self.env.spec.is_external:
+            self._advance_on_host(steps)
+        else:
+            self._phases[0].run(steps)
+
+    def _advance_in_phases(self, steps: int) -> None:
+        (send, assess, record), env = self._phases, self.env
+        for _ in range(steps):
+            send.run(1)
+            env.simulate()
+            assess.run(1)
+            env.restart()
+            record.run(1)
+
+    def _advance_on_host(self, steps: int) -> None:
         # Such a simulator makes the host wait anyway, and a NaN must never reach it.
-        simulate, run, check = self.env.simulate, self._step.run, self.watchdog.check
+        simulate, run, check = self.env.simulate, self._phases[0].run, self.watchdog.check
         check()
         self._send()
         for _ in range(steps - 1):
@@ -95,6 +111,9 @@ class Collector(nn.Module, ABC):
         action, memory = self._act(self.obs.tensors, self.memory.tensors)
         self.memory.assign(memory)
         self.env.send(action, self._noise)
+
+    def _assess(self) -> None:
+        self.env.assess(self._noise)
 
     def _record(self) -> None:
         transition, is_counted = self.env.receive(self._noise), self._is_counted()

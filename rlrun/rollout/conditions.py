@@ -1,7 +1,7 @@
 """The environment that a config describes: a simulator, with its latency and randomization."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -14,8 +14,7 @@ from rlrun.errors import UsageError
 from rlrun.latency import actions
 from rlrun.latency.link import is_perfect
 from rlrun.latency.observations import SensedEnv, affects_observations
-from rlrun.sim.contract import Batch, Env, Spec
-from rlrun.sim.simulator import Simulator
+from rlrun.sim.contract import Batch, Env, Simulator, Spec
 
 # With `episode_cap=auto`, an episode that lasts this long counts as endless.
 LONGEST_EPISODE = 120_000
@@ -26,21 +25,27 @@ def check_conditions(conditions: Conditions, spec: Spec) -> None:
     affects_observations(conditions.latency, spec)
     is_perfect(actions.KEY, conditions.latency.action, spec.dt)
     actions.initial_action(spec.actions, conditions.latency.action.initial)
-    for name in conditions.randomize:
+    for key in conditions.randomize:
+        part, _, name = key.rpartition(".")
         if name in spec.withheld:
             raise UsageError(f"randomize.{name} is not offered: {spec.withheld[name]}.")
+        if part and not spec.find_parts:
+            raise UsageError(f"randomize.{key} names a part, and only a MujocoTask has those.")
         if name not in spec.parameters:
+            order = f" A part comes first: randomize.{name}.{part}." * (part in spec.parameters)
             raise UsageError(
-                f"randomize.{name} is not a physical parameter of this environment, "
-                f"which has: {', '.join(spec.parameters) or 'none'}."
+                f"randomize.{key} is not a physical parameter of this environment, "
+                f"which has: {', '.join(spec.parameters) or 'none'}.{order}"
             )
+        if spec.find_parts and (part or name in spec.amounts):
+            spec.find_parts(key)
 
 
 def build_env(
     simulator: Simulator,
     batch: Batch,
     variants: Sequence[Conditions],
-    extra_noise: Tensor | None = None,
+    extra_errors: Mapping[str, Tensor] | None = None,
 ) -> Env:
     """A batch in which env i follows `variants[i % len(variants)]`.
 
@@ -51,14 +56,16 @@ def build_env(
         raise UsageError(
             f"This env has a single instance, and cannot run as {batch.size}. Set algo.num_envs=1."
         )
-    batch = dataclasses.replace(batch, factors=_factors(variants, batch.size))
     latencies = [variant.latency for variant in variants]
+    links = [latency.action for latency in latencies]
+    factors, splits = _factors(variants, batch.size, spec), actions.splits_steps(links, spec)
+    batch = dataclasses.replace(batch, factors=factors, has_late_actions=splits)
     with torch.device(batch.device):
         env = simulator.make(batch)
-        if not all(is_perfect(actions.KEY, latency.action, spec.dt) for latency in latencies):
-            env = actions.ActuatedEnv(env, [latency.action for latency in latencies])
-        if extra_noise is not None or any(affects_observations(each, spec) for each in latencies):
-            env = SensedEnv(env, latencies, extra_noise)
+        if not all(is_perfect(actions.KEY, link, spec.dt) for link in links):
+            env = actions.ActuatedEnv(env, links)
+        if extra_errors or any(affects_observations(each, spec) for each in latencies):
+            env = SensedEnv(env, latencies, extra_errors or {})
     return env
 
 
@@ -67,9 +74,10 @@ def episode_limit(cap: int | Auto, spec: Spec) -> int:
     return spec.max_steps or (cap if isinstance(cap, int) else LONGEST_EPISODE)
 
 
-def _factors(variants: Sequence[Conditions], size: int) -> dict[str, np.ndarray]:
+def _factors(variants: Sequence[Conditions], size: int, spec: Spec) -> dict[str, np.ndarray]:
     factors = {}
-    for name in sorted({name for variant in variants for name in variant.randomize}):
-        ranges = np.array([Span.parse(variant.randomize.get(name, 1))[:2] for variant in variants])
-        factors[name] = ranges[np.arange(size) % len(variants)].T
+    for key in sorted({key for variant in variants for key in variant.randomize}):
+        nominal = 0 if key.rpartition(".")[2] in spec.amounts else 1
+        ranges = np.array([Span.parse(each.randomize.get(key, nominal))[:2] for each in variants])
+        factors[key] = ranges[np.arange(size) % len(variants)].T
     return factors

@@ -31,7 +31,7 @@ class Episodes(Collector):
     ) -> None:
         size, device = env.batch.size, env.batch.device
         # A GPU always has the next block in its queue while the host looks at the one before.
-        blocks_ahead = int(is_asynchronous(device) and not env.spec.is_external)
+        blocks_ahead = int(is_asynchronous(device) and env.spec.is_pure_torch)
         block = _STEPS_PER_QUEUED_BLOCK if blocks_ahead else _STEPS_PER_BLOCK
         super().__init__(
             env, policy, Noise(size, block, device, repeat), activity, policy.fresh_memory
@@ -42,7 +42,7 @@ class Episodes(Collector):
         self._first_noise = Noise(size, 1, device, repeat)
         self.is_running = torch.ones(size, dtype=torch.bool, device=device)
         self._starter = Step(self._start, is_local=True)
-        if not env.spec.is_external:
+        if env.spec.is_pure_torch:
             self.steps.append(self._starter)
 
     def play(self, stream: Stream, limit: int) -> None:
@@ -53,10 +53,10 @@ class Episodes(Collector):
         block = self._noise.steps
         self._first_noise.draw(*stream, "reset")
         self._noise.draw(*stream, 0)
-        if self.env.spec.is_external:
-            self._start()
-        else:
+        if self.env.spec.is_pure_torch:
             self._starter()
+        else:
+            self._start()
         looks: deque[Readback] = deque()
         for step in range(0, limit, block):
             if step:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -34,8 +34,7 @@ from rlrun.policy.normalizer import Normalizer, Tally
 from rlrun.rollout.conditions import build_env, episode_limit
 from rlrun.rollout.episodes import ScoredEpisodes
 from rlrun.rollout.score import Score
-from rlrun.sim.contract import Batch, Env, Spec
-from rlrun.sim.simulator import Simulator
+from rlrun.sim.contract import Batch, Env, Simulator, Spec
 
 # The best checkpoint is chosen on one set of episodes and scored on another, so that its score
 # does not include the luck that got it chosen. Training uses neither.
@@ -75,7 +74,7 @@ class Evaluator:
         simulator: Simulator,
         variants: Sequence[Conditions],
         settings: EvaluationSettings,
-        extra_noise: Tensor | None = None,
+        extra_errors: Mapping[str, Tensor] | None = None,
         film: Callable[[Env], Env] | None = None,
         statistics: Normalizer | None = None,
     ) -> None:
@@ -88,7 +87,7 @@ class Evaluator:
         batch = Batch(
             size, device, autoreset=False, cores=settings.cores, renders=bool(film), is_scored=True
         )
-        self._env = build_env(simulator, batch, variants, extra_noise)
+        self._env = build_env(simulator, batch, variants, extra_errors)
         self._limit = episode_limit(settings.episode_cap, simulator.spec)
         self._policy, self._played_env = policy, film(self._env) if film else self._env
         with torch.device(batch.device):

@@ -1,12 +1,13 @@
 """What some episodes of a policy came to."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from rlrun.core.reports import SUCCESS, is_shown
+from rlrun.core.reports import BLOW_UP, BLOW_UP_CAUSE, SUCCESS, is_shown
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,14 @@ class Score:
         return float(self.returns.mean())
 
     @property
-    def cut_note(self) -> str | None:
-        if not self.is_capped.any():
-            return None
-        return (
-            f"{self.is_capped.sum()} of the {len(self.returns)} episodes did not end by "
-            f"themselves, and were cut at episode_cap={self.lengths.max()}."
-        )
+    def notes(self) -> Iterator[str]:
+        if self.is_capped.any():
+            yield (
+                f"{self.is_capped.sum()} of the {len(self.returns)} episodes did not end by "
+                f"themselves, and were cut at episode_cap={self.lengths.max()}."
+            )
+        if blow_ups := int(self.values(BLOW_UP).sum()):
+            yield f"{blow_ups} of the {len(self.returns)} simulations blew up: {BLOW_UP_CAUSE}"
 
     @property
     def success_rate(self) -> float | None:

@@ -18,8 +18,8 @@ class Watchdog:
 
     def __init__(self, env: Env, activity: str, is_masked: bool) -> None:
         obs_layout, size = ObservationLayout(env.spec.observations), env.batch.size
-        self._activity = activity
-        self._has_resets = env.batch.autoreset
+        self._env, self._activity = env, activity
+        self._has_resets, self._is_phased = env.batch.autoreset, env.spec.is_phased
         names = {
             VECTOR: [obs_layout.describe_column(column) for column in range(obs_layout.width)],
             CRITIC: [f"critic observation[{column}]" for column in range(env.spec.critic_width)],
@@ -39,7 +39,8 @@ class Watchdog:
 
     @property
     def has_fault(self) -> Tensor:
-        return ~self._is_sound.all()
+        has_fault, envs_own = ~self._is_sound.all(), self._env.has_fault()
+        return has_fault if envs_own is None else has_fault | envs_own
 
     def count_from(self, steps: int) -> None:
         self._sound_steps.fill_(steps)
@@ -61,9 +62,11 @@ class Watchdog:
         self._keep(join_columns(values), counts)
 
     def check(self) -> None:
-        """Raise if anything so far was not finite."""
+        """Raise if anything so far was not finite, or if the physics has met a fault."""
         if self._flags is None and self._is_sound.is_meta:
             return
+        if self._is_phased:
+            self._env.check()
         if self._is_sound.all() if self._flags is None else 0 not in self._flags.tobytes():
             return
         env = int(self._sound_steps.masked_fill(self._is_sound, 2**31 - 1).argmin())

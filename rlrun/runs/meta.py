@@ -15,7 +15,7 @@ import torch
 
 from rlrun.core.machine import usable_cores
 
-_PACKAGES = ("rlrun", "torch", "numpy", "gymnasium", "hydra-core", "mujoco", "mjlab")
+_PACKAGES = ("rlrun", "torch", "numpy", "gymnasium", "hydra-core", "mujoco", "mujoco-warp", "mjlab")
 
 
 def describe_process(device: torch.device) -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """The one contract that every simulator, and every wrapper around one, meets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +13,11 @@ from rlrun.core.noise import Noise
 from rlrun.core.observations import Observations, blank_observations
 from rlrun.core.reports import Totals
 from rlrun.core.spaces import Leaf, Space
+from rlrun.core.symmetry import Mirror
+from rlrun.engine import NotRecordable
+
+if TYPE_CHECKING:
+    from rlrun.sim.mujoco.scene import Scene
 
 
 @dataclass(frozen=True)
@@ -27,14 +32,25 @@ class Spec:
     critic_width: int = 0  # of the observation's `critic` vector
     parameters: tuple[str, ...] = ()  # the physical parameters that can be randomized
     withheld: dict[str, str] = field(default_factory=dict)  # why a task's others cannot
+    amounts: dict[str, str] = field(default_factory=dict)  # the units of those that are no factors
+    # Raises unless a key such as `trunk.mass` names parts of it. None if it has no parts.
+    find_parts: Callable[[str], object] | None = None
     # Whether it runs between the engine's steps, in `simulate`, and not as a part of them.
     is_external: bool = True
+    # Whether it is a torch task whose physics runs between the engine's steps. See `Env`.
+    is_phased: bool = False
+    substeps: int = 0  # if it has any, it takes `send_late`
+    mirror: Mirror | None = None
     can_resume: bool = True  # in mid-episode
     is_made_for_gpus: bool = False  # then it is slow on any CPU
     is_single: bool = False  # one live instance serves training and evaluation in turn
     critic_parts: tuple[Leaf, ...] = ()  # of a host env's observation, for the `critic` vector
     tags: tuple[str, ...] | None = None  # all that it reports, if that is known beforehand
     widest_batch: int = 32  # the most episodes that an evaluation plays at once
+
+    @property
+    def is_pure_torch(self) -> bool:
+        return not (self.is_external or self.is_phased)
 
     def blank(self, envs: int) -> Observations:
         return blank_observations(self.observations, self.actions, envs, self.critic_width)
@@ -73,6 +89,8 @@ class Batch:
     is_scored: bool = False
     # How much of the run is done, which the run updates in place. None stands for 1.
     progress: Tensor | None = None
+    has_late_actions: bool = False  # whether they will come by `send_late`
+    is_trial: bool = False  # only its shapes and operators matter, so it needs no physics
 
 
 class Transition(NamedTuple):
@@ -102,10 +120,11 @@ class Reports(NamedTuple):
 
 
 class Env(nn.Module, ABC):
-    """A batch of environments. A step is `send`, `simulate`, `receive`.
+    """A batch of environments. `step` shows the phases of a step.
 
-    `send` and `receive` are parts of an engine's step, so they keep to its rules. Only `simulate`
-    may leave torch. `state_dict()` holds all that a run needs to go on in mid-episode.
+    `send`, `assess` and `receive` are parts of an engine's steps, so they keep to its rules. Only
+    `simulate` and `restart` may leave torch. `state_dict()` holds all that a run needs to go on in
+    mid-episode.
     """
 
     spec: Spec
@@ -118,11 +137,35 @@ class Env(nn.Module, ABC):
     @abstractmethod
     def send(self, action: Tensor, noise: Noise) -> None: ...
 
+    def send_late(self, earlier: Tensor, action: Tensor, delay: Tensor, noise: Noise) -> None:
+        """Like `send`, but `earlier` holds for each env's `delay`, as a share of the step."""
+        raise NotImplementedError
+
     def simulate(self) -> None:
         """Advance a simulator that torch cannot record."""
 
+    def assess(self, noise: Noise) -> None:
+        """In a phased env: reward the step, and choose the starts of new episodes."""
+
+    def restart(self) -> None:
+        """In a phased env: put the physics at those starts."""
+
     @abstractmethod
     def receive(self, noise: Noise) -> Transition: ...
+
+    def step(self, action: Tensor, noise: Noise) -> Transition:
+        self.send(action, noise)
+        self.simulate()
+        self.assess(noise)
+        self.restart()
+        return self.receive(noise)
+
+    def has_fault(self) -> Tensor | None:
+        """Whether `check` would raise, as a part of a step."""
+        return None
+
+    def check(self) -> None:
+        """Raise if a step has gone wrong on a device that could not say so at the time."""
 
     def renew(self) -> None:
         """Forget all that earlier episodes left behind, such as a curriculum's level."""
@@ -142,6 +185,14 @@ class Env(nn.Module, ABC):
     def unrestored(self) -> list[str]:
         """After `load_state_dict`, what else it had kept that is gone, such as a counter."""
         return []
+
+    def why_inexact(self) -> str | None:
+        """After `load_state_dict`, why restored episodes may yet go on differently."""
+        return None
+
+    def pose(self) -> dict[str, np.ndarray]:
+        """For a MuJoCo task, the fields that say where all is in the first env."""
+        return {}
 
     def render(self) -> np.ndarray | None:
         """A picture of the first env, as [height, width, 3] bytes, if there can be one."""
@@ -168,8 +219,20 @@ class Wrapper(Env):
     def simulate(self) -> None:
         self.inner.simulate()
 
+    def assess(self, noise: Noise) -> None:
+        self.inner.assess(noise)
+
+    def restart(self) -> None:
+        self.inner.restart()
+
     def receive(self, noise: Noise) -> Transition:
         return self.inner.receive(noise)
+
+    def has_fault(self) -> Tensor | None:
+        return self.inner.has_fault()
+
+    def check(self) -> None:
+        self.inner.check()
 
     def renew(self) -> None:
         self.inner.renew()
@@ -183,8 +246,28 @@ class Wrapper(Env):
     def unrestored(self) -> list[str]:
         return self.inner.unrestored()
 
+    def why_inexact(self) -> str | None:
+        return self.inner.why_inexact()
+
+    def pose(self) -> dict[str, np.ndarray]:
+        return self.inner.pose()
+
     def render(self) -> np.ndarray | None:
         return self.inner.render()
 
     def close(self) -> None:
         self.inner.close()
+
+
+class Simulator(NamedTuple):
+    """An opened kind of env, which makes batches of itself."""
+
+    spec: Spec
+    make: Callable[[Batch], Env]
+    why_not_recordable: Callable[[], NotRecordable | None] = lambda: None  # if it is a torch task
+    review: Callable[[], Review] = Review  # of what a score is made with
+    # Format 1 missed an action repeat in a Gymnasium env's registration.
+    period_of_format_1: float | None = None
+    # For a MuJoCo task: why its physics could not move to a GPU, and a scene for a viewer.
+    why_not_on_gpu: Callable[[], str | None] = lambda: None
+    make_scene: Callable[[], "Scene"] | None = None

@@ -12,6 +12,11 @@ from rlrun.core.spaces import Space
 _ALIGNMENT = 64
 
 
+def episode_seed(env_seed: int, episode: int) -> int:
+    """Every episode has its own seed, so it can be replayed. Some simulators take 31 bits."""
+    return derive_seed(env_seed, episode) % 2**31
+
+
 class Exchange:
     """Arrays with a row per env, laid over `memory` if they are to be shared between processes."""
 
@@ -45,8 +50,7 @@ class Exchange:
         return marks.tobytes() if marks[0].any() else None
 
     def episode_seed(self, env: int) -> int:
-        """Every episode has its own seed, so it can be replayed. Some simulators take 31 bits."""
-        return derive_seed(int(self.seeds[env]), int(self.episodes[env])) % 2**31
+        return episode_seed(int(self.seeds[env]), int(self.episodes[env]))
 
     def _per_leaf(self, space: Space) -> list[np.ndarray]:
         return [self._array(leaf.wire_dtype, leaf.shape) for leaf in space.leaves]

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from rlrun.config.schema import Config
 from rlrun.errors import UsageError
+from rlrun.sim.contract import Simulator
 from rlrun.sim.gym.unsaved import explain_unsaved
-from rlrun.sim.simulator import Simulator, open_simulator, take_in
+from rlrun.sim.simulator import open_simulator, take_in
 
 
 def open_for_training(

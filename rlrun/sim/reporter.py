@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from rlrun.core.reports import INFO, REWARD, SUCCESS, SUCCESS_NAMES
+from rlrun.core.reports import BLOW_UP, INFO, REWARD, SUCCESS, SUCCESS_NAMES
 from rlrun.core.tensors import Tensors
 from rlrun.sim.contract import Batch, Reports
 
@@ -16,7 +16,7 @@ def tagged(rewards: Mapping[str, Tensor], metrics: Mapping[str, Tensor]) -> Tens
 
 
 class Reporter:
-    """Sums a reward term, takes success at the last step, and averages anything else."""
+    """Sums a reward term, takes success and a blow-up at the last step, and averages the rest."""
 
     def __init__(self, tags: Sequence[str], batch: Batch) -> None:
         terms = [tag for tag in tags if tag.startswith(REWARD)]
@@ -88,17 +88,17 @@ class _Metrics:
         self.tags = tags
         self.running = torch.zeros(2, len(tags), envs, dtype=torch.float64)
         self._ended = torch.zeros_like(self.running)
-        self._is_success = torch.tensor([float(tag == SUCCESS) for tag in tags]).unsqueeze(1)
+        self._is_final = torch.tensor([float(tag in (SUCCESS, BLOW_UP)) for tag in tags])[:, None]
 
     def advanced(self, new: Tensor) -> Tensor:
-        earlier = (1 - self._is_success) * self.running  # only the last success counts
+        earlier = (1 - self._is_final) * self.running
         added = earlier + torch.stack([new, torch.ones_like(new)])
         return torch.where(new - new == 0, added, self.running)
 
     def end(self, running: Tensor, done: Tensor) -> None:
         total, count = running
         # An episode that never mentions success has failed, and so counts all the same.
-        episodes = count.clamp(max=1).maximum(self._is_success)
+        episodes = count.clamp(max=1).maximum(self._is_final)
         self._ended += torch.stack([total / count.clamp(min=1), episodes]) * done
 
     def take(self) -> Tensor:

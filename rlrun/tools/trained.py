@@ -24,9 +24,9 @@ from rlrun.rollout.conditions import check_conditions
 from rlrun.rollout.evaluation import EvaluationSettings, Evaluator, Seeds, check_policy_fits
 from rlrun.rollout.score import Score
 from rlrun.runs.checkpoints import load_checkpoint
+from rlrun.sim.contract import Simulator
 from rlrun.sim.gym.live import closing_live_envs
 from rlrun.sim.intake import open_for_trained
-from rlrun.sim.simulator import Simulator
 from rlrun.training.resources import Resources, check_device, has_device
 
 # All other keys describe the policy, or how it was trained.
@@ -99,6 +99,8 @@ def _load(
     config = changed(
         config, {key: value for key, value in defaults.items() if given.get(key, AUTO) == AUTO}
     )
+    if config.device != recorded.device and hasattr(config.env, "physics"):
+        config = changed(config, {"env.physics": given.get("env.physics", AUTO)})
     config = _with_given_settings_fixed(config, flatten(given))
     check_device(config.device, resources)
     if "env.wrappers" in given:

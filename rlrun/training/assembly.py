@@ -22,8 +22,7 @@ from rlrun.latency.history import longest_lag
 from rlrun.policy import Policy
 from rlrun.rollout.conditions import build_env
 from rlrun.runs.checkpoints import Checkpoint
-from rlrun.sim.contract import Batch, Env
-from rlrun.sim.simulator import Simulator
+from rlrun.sim.contract import Batch, Env, Simulator
 from rlrun.training.progress import Progress
 from rlrun.training.resources import Resources
 from rlrun.training.transfer import take_over
@@ -117,6 +116,8 @@ def restore(
             f"The env lost {', '.join(names)}, which no state_dict() holds. If its episodes depend "
             "on that, the rest is not bit for bit."
         )
+    if reason := algorithm.env.why_inexact():
+        note(f"The episodes go on where they were, but not bit for bit, since {reason}.")
     if names := algorithm.unrestored():
         note(f"The algorithm lost {', '.join(names)}, so the rest is not bit for bit.")
     return progress

@@ -9,7 +9,12 @@ from rlrun.config.keys import differing_keys, flatten, is_under, spell
 from rlrun.config.parse import changed
 from rlrun.config.schema import LENGTH_KEYS, MACHINE_KEYS, NEUTRAL_KEYS, Config
 from rlrun.config.section import AUTO, settled
-from rlrun.config.upgrade import is_of_format_1, unrecorded_choices, upgraded_request
+from rlrun.config.upgrade import (
+    is_of_format_1,
+    unrecorded_choices,
+    upgraded_request,
+    with_current_env,
+)
 from rlrun.core.machine import usable_cores
 from rlrun.engine import compiler_identity
 from rlrun.errors import UsageError
@@ -18,7 +23,7 @@ from rlrun.runs.folder import CONFIG, Run
 from rlrun.runs.meta import describe_hardware
 from rlrun.training.resources import Resources, all_have_device
 
-RESUME_KEYS = (*LENGTH_KEYS, *MACHINE_KEYS, *NEUTRAL_KEYS)
+RESUME_KEYS = (*LENGTH_KEYS, *MACHINE_KEYS, "env.physics", *NEUTRAL_KEYS)
 
 
 def recorded_config(run: Run) -> Config:
@@ -40,7 +45,9 @@ def require_same_request(run: Run, requested: Config) -> dict[str, Any]:
     """Refuse another config for this folder. Returns the neutral settings of the new command."""
     new, keys = flatten(requested.plain()), differences(run, requested)
     if not keys:
-        return {key: value for key, value in new.items() if is_under(key, NEUTRAL_KEYS)}
+        own = flatten(run.config.plain())  # a stored Ant is Gymnasium's, which has other keys
+        neutral = [key for key in new if is_under(key, NEUTRAL_KEYS)]
+        return {key: new[key] for key in neutral if key in own or not key.startswith("env.")}
     old = flatten(_first_request(run))
     keys = [key for key in keys if key.endswith(".name")] or keys
     listed = ", ".join(
@@ -129,11 +136,12 @@ def _fallbacks(run: Run, config: Config, resources: Resources) -> dict[str, Any]
 def _check_checkpoint(
     run: Run, recorded: Config, checkpoint: Checkpoint, resources: Resources
 ) -> None:
-    saved = flatten(checkpoint["config"])
+    stored = with_current_env(checkpoint["config"])
+    saved = flatten(stored)
     # A resume may have upgraded the config, and have been killed before its first checkpoint.
     is_upgraded = is_of_format_1(checkpoint["config"]) and not is_of_format_1(run.config_values)
     may_differ = (*RESUME_KEYS, *(("latency", "randomize") if is_upgraded else ()))
-    for key in differing_keys(checkpoint["config"], recorded.plain()):
+    for key in differing_keys(stored, recorded.plain()):
         is_settled_later = key == "episode_cap" and recorded.episode_cap == AUTO
         if key in saved and not is_under(key, may_differ) and not is_settled_later:
             raise UsageError(

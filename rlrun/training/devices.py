@@ -17,6 +17,8 @@ _GPU_SECONDS_PER_STEP = 1.4e-4
 _GPU_SECONDS_PER_UPDATE = 6.5e-4
 _CPU_SECONDS_PER_MULTIPLICATION = 2e-11
 _CPU_SECONDS_PER_TASK_STEP = 4e-8
+# For a quadruped. Up to 4,096 worlds, Warp takes about the same time for any batch.
+_CORE_SECONDS_PER_ROBOT_STEP, _WARP_SECONDS_PER_BATCH_STEP = 4e-5, 2e-3
 
 
 def gpu_seconds(workload: Workload) -> float:
@@ -27,12 +29,16 @@ def gpu_seconds(workload: Workload) -> float:
     )
 
 
-def gains_from_gpu(workload: Workload) -> bool:
+def gains_from_gpu(workload: Workload, physics_cores: int = 0) -> bool:
+    """`physics_cores` would run a MuJoCo task's physics, if that can move to the GPU."""
     multiplications = sum(calls * cost.multiplications for cost, calls in workload.steps)
-    on_cpu = multiplications * _CPU_SECONDS_PER_MULTIPLICATION
-    if not workload.is_external:
+    on_cpu, on_gpu = multiplications * _CPU_SECONDS_PER_MULTIPLICATION, gpu_seconds(workload)
+    if workload.is_pure_torch:
         on_cpu += workload.env_steps * _CPU_SECONDS_PER_TASK_STEP
-    return gpu_seconds(workload) < on_cpu
+    if physics_cores:
+        on_cpu += workload.env_steps * _CORE_SECONDS_PER_ROBOT_STEP / physics_cores
+        on_gpu += workload.env_steps / workload.envs * _WARP_SECONDS_PER_BATCH_STEP
+    return on_gpu < on_cpu
 
 
 def choose_precision(

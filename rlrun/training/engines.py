@@ -18,7 +18,7 @@ from rlrun.engine import (
 )
 from rlrun.engine.cpu.threads import compiled_threads, eager_threads, useful_lanes
 from rlrun.errors import RunError, UsageError
-from rlrun.sim.simulator import Simulator
+from rlrun.sim.contract import Simulator
 from rlrun.training.assembly import Plan
 from rlrun.training.devices import gpu_seconds
 from rlrun.training.rehearsal import RepeatedStep, Workload
@@ -85,7 +85,7 @@ def choose_engine(
 def use_of_threads(config: Config, workload: Workload) -> Threads:
     def within_operators(steps: list[RepeatedStep]) -> int:
         cost, _ = max(steps, key=lambda step: step.calls * step.cost.multiplications)
-        is_all_compiled = config.compile and not workload.is_external
+        is_all_compiled = config.compile and workload.is_pure_torch
         return compiled_threads(cost, workload.envs) if is_all_compiled else eager_threads(cost)
 
     if config.device != "cpu":

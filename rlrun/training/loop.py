@@ -15,6 +15,7 @@ from rlrun.algos.results import Iteration
 from rlrun.core.display import Display, Status
 from rlrun.core.generators import ALL_GENERATORS, seed_generators
 from rlrun.core.ranks import Ranks
+from rlrun.core.reports import BLOW_UP, BLOW_UP_CAUSE
 from rlrun.core.seeds import derive_seed
 from rlrun.core.signals import StopRequest, rescuing
 from rlrun.engine import FastSteps, is_asynchronous
@@ -63,6 +64,7 @@ class Loop:
         self._seconds_between_snapshots = 0.0
         self._unsaved: Checkpoint | None = None
         self._queue: deque[_Queued] = deque()
+        self._has_blown_up = False
         self._has_callbacks = self.ranks.broadcast(bool(self.callbacks))
         self.algorithm.catch_up(self.progress.steps, self.scoring.training_cap)
         try:
@@ -134,6 +136,9 @@ class Loop:
     def _wait_for(self, queued: _Queued) -> Iteration:
         queued.check_faults()
         iteration = queued.result()
+        if iteration.reports.get(BLOW_UP, (0, 0))[0] and not self._has_blown_up:
+            self._has_blown_up = True
+            self.display.note(f"A simulation blew up: {BLOW_UP_CAUSE}")
         if iteration.non_finite:
             raise RunError(
                 f"Training diverged: {iteration.non_finite} became non-finite in iteration "
@@ -145,6 +150,7 @@ class Loop:
     def _show_status(self) -> None:
         progress, criterion = self.progress, self.timetable.criterion
         chosen = {} if criterion.metric == "return" else {criterion.tag: progress.eval_metric}
+        reports = progress.latest_reports
         self.display.status(
             Status(
                 progress.steps,
@@ -154,7 +160,7 @@ class Loop:
                 progress.eval_return,
                 progress.eval_step,
                 criterion.merit(progress.eval_metric),
-                chosen | progress.latest_reports,
+                chosen | {tag: x for tag, x in reports.items() if x or tag != BLOW_UP},
             )
         )
 

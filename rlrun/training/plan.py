@@ -63,8 +63,14 @@ def make_plan(
             config = _settle(config, {"eval.sample": False})
         workload = rehearse(algorithm, config.steps)
         roomy = [name for name in devices if budget.needed <= resources.memory(name)]
-        is_faster_on_gpu = spec.is_made_for_gpus or gains_from_gpu(workload)
+        obstacle = plan.simulator.why_not_on_gpu() if roomy[-1] != "cpu" else None
+        has_warp = spec.is_phased and not obstacle
+        is_faster_on_gpu = spec.is_made_for_gpus or gains_from_gpu(
+            workload, resources.cores * has_warp
+        )
         config = _settle(config, {"device": roomy[-1 if is_faster_on_gpu else 0]})
+        if obstacle and config.device != "cpu":
+            note(f"The physics stays on the CPU, since {obstacle}.")
         config = changed(config, choose_engine(config, plan.simulator, workload, note))
         with blaming_user_code("A trial on dummy data failed"):
             threads = use_of_threads(config, workload)
@@ -191,7 +197,7 @@ def _defaults(config: Config, spec: Spec, initial: dict[str, Any] | None) -> dic
     return {
         "policy.obs_history": obs_steps,
         "policy.action_history": action_steps,
-        "eval.episodes": 5 if spec.is_single else 20 if spec.is_external else 100,
+        "eval.episodes": 5 if spec.is_single else 100 if spec.is_pure_torch else 20,
         "eval.every": config.steps // _EVALUATIONS,
         "log_every": config.steps // _LOGGED_ITERATIONS,
     }

@@ -21,7 +21,7 @@ from rlrun.core.observations import Observations
 from rlrun.core.user_code import at_users_line, blaming_user_code
 from rlrun.engine import Cost, Step, configure_cpu, measure_step
 from rlrun.errors import RlrunError
-from rlrun.sim.contract import Batch, Env, Spec, Transition
+from rlrun.sim.contract import Batch, Env, Simulator, Spec, Transition
 from rlrun.training.assembly import Plan, build_algorithm
 from rlrun.training.resources import Resources
 
@@ -40,7 +40,7 @@ class Workload(NamedTuple):
     steps: list[RepeatedStep]
     envs: int
     env_steps: float
-    is_external: bool
+    is_pure_torch: bool
 
 
 class TooLarge(RlrunError):
@@ -60,9 +60,7 @@ class MemoryBudget:
 @contextlib.contextmanager
 def trial_algorithm(plan: Plan, resources: Resources, budget: MemoryBudget) -> Iterator[Algorithm]:
     """A throwaway algorithm on one CPU core. Building it runs the algorithm's own checks."""
-    simulator = plan.simulator
-    if simulator.spec.is_external:
-        simulator = simulator._replace(make=functools.partial(_StandIn, simulator.spec))
+    simulator = plan.simulator._replace(make=functools.partial(_trial_env, plan.simulator))
     plan = dataclasses.replace(plan, config=changed(plan.config, _ON_ONE_CORE), simulator=simulator)
     with contextlib.ExitStack() as stack, torch.no_grad(), configure_cpu(1):
         with blaming_user_code("The run cannot be set up"):
@@ -102,7 +100,13 @@ def rehearse(algorithm: Algorithm, total_steps: int) -> Workload:
     iterations = total_steps / algorithm.collector.most_steps
     steps = [RepeatedStep(cost, iterations * calls[step]) for step, cost in costs.items()]
     env, world_size = algorithm.env, algorithm.setup.ranks.size
-    return Workload(steps, env.batch.size, total_steps / world_size, env.spec.is_external)
+    return Workload(steps, env.batch.size, total_steps / world_size, env.spec.is_pure_torch)
+
+
+def _trial_env(simulator: Simulator, batch: Batch) -> Env:
+    if simulator.spec.is_external:
+        return _StandIn(simulator.spec, batch)
+    return simulator.make(dataclasses.replace(batch, is_trial=True))
 
 
 class _StandIn(Env):

@@ -193,8 +193,8 @@ class _Trainer:
                 if config.eval.video:
                     self._film(algorithm.policy, plan, recorder, progress.steps)
             recorder.summarize("finished", **score.plain())
-        if score.cut_note:
-            display.note(score.cut_note)
+        for note in score.notes:
+            display.note(note)
         callbacks.call("on_end", progress.steps, self._run.summary)
 
     def _assemble(

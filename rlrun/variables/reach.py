@@ -25,9 +25,18 @@ ABSENT: Any = object()
 
 # These draw from no global generator by themselves, and keep nothing about an env.
 _TRUSTED = {"gymnasium", "numpy", "mujoco", "rlrun", *sys.stdlib_module_names}
+_BUILT_IN_TASKS = "rlrun.envs"
 # What these rebind is bookkeeping, such as the next free port, which envs must go on sharing.
 _BOOKKEEPING = ("__init__", "close")
-_OUTSIDE_EPISODES = {*_BOOKKEEPING, "__post_init__", "__eq__", "__hash__", "__repr__", "render"}
+_OUTSIDE_EPISODES = {
+    *_BOOKKEEPING,
+    "__post_init__",
+    "make_model",
+    "__eq__",
+    "__hash__",
+    "__repr__",
+    "render",
+}
 _ITEM_WRITES = ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")
 _CHANGING_METHODS = {
     *("add", "append", "appendleft", "clear", "discard", "extend", "fill", "insert", "pop"),
@@ -236,7 +245,9 @@ def _is_changing_method(name: str) -> bool:
 def _package(value: Any) -> str:
     is_module = isinstance(value, types.ModuleType)
     name = value.__name__ if is_module else getattr(value, "__module__", None)
-    return str(name or "builtins").partition(".")[0]
+    name = str(name or "builtins")
+    # The built-in tasks are read as a user's are.
+    return _BUILT_IN_TASKS if name.startswith(_BUILT_IN_TASKS) else name.partition(".")[0]
 
 
 def _is_installed(package: str) -> bool:

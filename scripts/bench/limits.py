@@ -5,7 +5,6 @@ import time
 from typing import Any
 
 import gymnasium
-import numpy as np
 import torch
 
 from rlrun.core.machine import usable_cores
@@ -26,18 +25,21 @@ def matrix_products(job: Job) -> float:
     return steady_speed(multiply, 1.0) / (per_pass * (1 + 3 * job.epochs))
 
 
-def physics(job: Job) -> float:
+def physics(job: Job, env_name: str) -> float:
     """The time inside `mujoco.batch` alone, under the actions of an untrained policy."""
-    from rlrun.config.env import MujocoConfig
+    from rlrun.config.compose import compose
+    from rlrun.core.actions import ActionLayout
     from rlrun.core.noise import Noise
     from rlrun.sim.contract import Batch
     from rlrun.sim.simulator import open_simulator
 
-    device, chance = torch.device("cpu"), np.random.default_rng(0)
-    simulator = open_simulator(MujocoConfig.model_validate({"id": job.env_id}))
+    device, chance = torch.device("cpu"), torch.Generator().manual_seed(0)
+    simulator = open_simulator(compose([f"env={env_name}"]).env)
     env: Any = simulator.make(Batch(job.envs, device, cores=usable_cores()))
-    env.reset(Noise(job.envs, 1, device))
-    step, seconds, steps = env._sims.step, 0.0, 0
+    noise, actions = Noise(job.envs, 1, device), ActionLayout(simulator.spec.actions)
+    env.reset(noise.draw(0))
+    sims = env.physics._sims
+    step, seconds, steps = sims.step, 0.0, 0
 
     def timed_step(*arguments: Any) -> None:
         nonlocal seconds
@@ -45,10 +47,10 @@ def physics(job: Job) -> float:
         step(*arguments)
         seconds += time.perf_counter() - started
 
-    env._sims.step, (actions,) = timed_step, env.exchange.actions
+    sims.step = timed_step
     while seconds < job.seconds:
-        actions[:] = chance.normal(0, 0.6, actions.shape).clip(-1, 1)
-        env.simulate()
+        choice = 0.6 * torch.randn(job.envs, actions.width, generator=chance)
+        env.step(actions.scale(choice), noise.draw(0, steps))
         steps += job.envs
     return steps / seconds
 

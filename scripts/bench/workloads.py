@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from scripts.bench import limits
@@ -54,6 +55,10 @@ class Workload:
         return ", ".join(parts)
 
 
+def _physics(env_name: str) -> Callable[[Job], float]:
+    return partial(limits.physics, env_name=env_name)
+
+
 _CARTPOLE, _PENDULUM, _CHEETAH = "CartPole-v1", "Pendulum-v1", "HalfCheetah-v5"
 _WIDE = Job(_CARTPOLE, 1024, 32)
 
@@ -68,9 +73,15 @@ MAIN = {
     ),
     "narrow": Workload(Job(_CARTPOLE, 4, 128), "env=cartpole", 600_000, ("Rejax", "SB3")),
     "cheetah": Workload(
-        Job(_CHEETAH, 64, 64), "env=half_cheetah", 160_000, ("rsl_rl", "SB3"), limits.physics
+        Job(_CHEETAH, 64, 64),
+        "env=half_cheetah",
+        160_000,
+        ("rsl_rl", "SB3"),
+        _physics("half_cheetah"),
     ),
-    "hopper": Workload(Job("Hopper-v5", 64, 64), "env=hopper", 80_000, ("rsl_rl",), limits.physics),
+    "hopper": Workload(
+        Job("Hopper-v5", 64, 64), "env=hopper", 80_000, ("rsl_rl",), _physics("hopper")
+    ),
     "single": Workload(
         Job(_CHEETAH, 1, 2048, 32, 10),
         f"env=gym env.id={_CHEETAH}",
@@ -85,7 +96,11 @@ MAIN = {
         Job(_PENDULUM, 64, hidden=()), "env=pendulum", 20_000_000, ("evosax",)
     ),
     "ars-cheetah": Workload(
-        Job(_CHEETAH, 64, hidden=()), "env=half_cheetah", 256_000, ("sb3-contrib",), limits.physics
+        Job(_CHEETAH, 64, hidden=()),
+        "env=half_cheetah",
+        256_000,
+        ("sb3-contrib",),
+        _physics("half_cheetah"),
     ),
 }
 
@@ -136,6 +151,12 @@ OTHERS = {
     "12-terms": Workload(
         _WIDE, "env=task env.target=scripts.bench.terms:ManyTerms", 1_500_000, baseline="wide"
     ),
+    "quadruped": Workload(
+        Job("Quadruped", 512, 24, hidden=(128, 128), activation="elu"),
+        "env=quadruped recipe=ppo_quadruped",
+        150_000,
+        limit=_physics("quadruped"),
+    ),
     "1-worker": _gym("Slow", 32, 4096, more="env.workers=1"),
     "2-workers": replace(_gym("Slow", 32, 8192, more="env.workers=2"), baseline="1-worker"),
 }
@@ -158,5 +179,13 @@ GPU = {
         1_000_000,
         ("mjlab's rsl_rl",),
         needs="mjlab",
+    ),
+    # rlrun's own task on Warp, beside the same robot's size and job in mjlab.
+    "quadruped": Workload(
+        Job(_GO1, 4096, 24, epochs=5, **_ROBOT_NET),
+        "env=quadruped env.physics=warp",
+        10_000_000,
+        ("mjlab's rsl_rl",),
+        needs="mujoco_warp",
     ),
 }

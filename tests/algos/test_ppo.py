@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 import torch
 from torch.distributions import Categorical, Normal
 
+import rlrun
 from harness import algorithm_of, gym, task, weights_of
 from rlrun.core.observations import VECTOR
+from robots import robot
 
 PROBE = "algo.scale_rewards=false optim.lr=0.01 schedule=constant algo.gamma=0.9 algo.epochs=4"
 
@@ -70,6 +73,21 @@ def test_the_first_update_sees_the_probabilities_with_which_the_policy_acted(env
     with algorithm_of(f"env={env} algo.epochs=1 algo.minibatches=1 optim.lr=0.1") as ppo:
         for number in range(3):
             assert abs(ppo.iterate(number)().scalars["train/kl"]) < 1e-6
+
+
+@pytest.mark.parametrize("history", ["", "policy.obs_history=1 policy.action_history=2"])
+def test_the_symmetry_loss_makes_a_policy_answer_mirrored_episodes_alike(history, train):
+    def asymmetry(coefficient):
+        sizes = "steps=3000 algo.num_envs=16 optim.lr=0.01"
+        run = train(robot("EvenSled", f"{sizes} {history} algo.symmetry_coef={coefficient}"))
+        episode = np.random.default_rng(0).uniform(-0.5, 0.5, (20, 4)).astype(np.float32)
+        seen, mirrored = (
+            np.stack(list(map(rlrun.load_policy(run.path / "checkpoints/last.pt"), observations)))
+            for observations in (episode, episode * np.float32([-1, 1, -1, 1]))
+        )
+        return np.abs(seen + mirrored).mean() / np.abs(seen).mean()
+
+    assert asymmetry(30) < 0.25 * asymmetry(0)
 
 
 @pytest.mark.parametrize("env", ["pendulum", "cartpole"])

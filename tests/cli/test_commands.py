@@ -72,7 +72,7 @@ def test_a_terminal_gets_a_live_bar():
 
 
 def test_list_shows_algorithms_environments_and_recipes():
-    assert all(word in cli("list").out for word in ("ars", "lamb", "Hopper-v5", "ppo_pole"))
+    assert all(word in cli("list").out for word in ("ars", "lamb", "hopper", "ppo_pole"))
 
 
 def test_eval_uses_the_training_latency_unless_told_otherwise(train):

@@ -198,7 +198,7 @@ def test_a_locale_without_accents_is_named_as_the_cause():
 def test_untuned_recipes_move_the_actions_as_far_as_the_ars_paper_does(env, sigma, rate):
     pytest.importorskip("mujoco")
     config = compose(["algo=ars", f"env={env}"])
-    with gymnasium.make(config.env.id) as made:
+    with gymnasium.make(f"{env.title()}-v5".replace("2D", "2d")) as made:
         half_range = float(made.action_space.high[0])
     in_env_units = (config.algo.sigma * half_range, config.optim.lr * half_range)
     assert in_env_units == pytest.approx((sigma, rate))

@@ -104,12 +104,13 @@ def watching_each_step(algorithm, look):
 class Driver:
     """Steps a configured environment by hand."""
 
-    def __init__(self, overrides, size, seed=0, changes=None, **batch):
+    def __init__(self, overrides, size, seed=0, changes=None, device=CPU, **batch):
+        device = torch.device(device)
         config = changed(tiny_config(overrides), changes or {})
         self.env = build_env(
-            open_simulator(config.env), Batch(size, CPU, **batch), [config.conditions]
+            open_simulator(config.env), Batch(size, device, **batch), [config.conditions]
         )
-        self.noise, self.seed, self.steps = Noise(size, 1, CPU), seed, 0
+        self.noise, self.seed, self.steps = Noise(size, 1, device), seed, 0
 
     def __enter__(self):
         return self
@@ -124,10 +125,8 @@ class Driver:
         self.steps += 1
         noise = self.noise.draw(self.seed, self.steps)
         width = sum(leaf.size for leaf in self.env.spec.actions.leaves)
-        action = torch.as_tensor(action, dtype=torch.float32)
-        self.env.send(action.expand(self.env.batch.size, width), noise)
-        self.env.simulate()
-        step = self.env.receive(noise)
+        action = torch.as_tensor(action, dtype=torch.float32, device=noise.device)
+        step = self.env.step(action.expand(self.env.batch.size, width), noise)
         return type(step)(*map(_cloned, step))
 
 

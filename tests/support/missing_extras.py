@@ -13,6 +13,7 @@ from rlrun.core.imports import require
 EXTRA_OF_MODULE = {
     "Box2D": "box2d",
     "mujoco": "mujoco",
+    "mujoco_warp": "warp",
     "imageio": "video",
     "imageio_ffmpeg": "video",
     "pygame": "video",

@@ -10,12 +10,14 @@ from torch import Tensor
 
 from rlrun.algos.base import Algorithm
 from rlrun.algos.learner import Learner, Minibatch
+from rlrun.algos.learner.loss_checks import checked_result
 from rlrun.algos.ppo.advantages import gae, normalized
 from rlrun.algos.ppo.bootstrap import next_values
 from rlrun.algos.ppo.config import PpoConfig
 from rlrun.algos.ppo.exploration import CorrelatedNoise, CorrelatedRandom
 from rlrun.algos.ppo.model import ActorCritic, Prediction, fresh_memory
 from rlrun.algos.ppo.reward_scale import RewardScale
+from rlrun.algos.ppo.symmetry import Symmetry
 from rlrun.algos.rollouts import Decision, Rollouts
 from rlrun.algos.setup import Setup
 from rlrun.config.section import refuse_if_set
@@ -62,6 +64,7 @@ class PPO(Algorithm):
             "clip_value",
             "value_coef",
             "entropy_coef",
+            "symmetry_coef",
         )
         self.collector = Rollouts(
             setup,
@@ -85,6 +88,13 @@ class PPO(Algorithm):
         if settings.noise_correlation:
             width = head.action_layout.box_width
             self.correlated_noise = CorrelatedNoise(shape[1], width, settings.noise_correlation)
+        mirror = self.env.spec.mirror
+        self._symmetry = (
+            Symmetry(mirror, self.policy) if mirror and settings.symmetry_coef else None
+        )
+        if not mirror and settings.symmetry_coef:
+            refuse_if_set(settings, "algo.symmetry_coef", "a task that has a mirror_image()")
+
         targets = {
             key: torch.zeros(shape) for key in ("log_prob", "next_value", "advantage", "return")
         }
@@ -93,7 +103,7 @@ class PPO(Algorithm):
         self.learner = Learner(
             setup,
             self.model,
-            lambda weights, batch: self.loss(batch, self.model.predict(weights, batch)),
+            self._loss_with_symmetry,
             self.rollout,
             shape,
             settings.epochs,
@@ -205,6 +215,17 @@ class PPO(Algorithm):
             return "it has other inputs"
         self.reward_scale.statistics.load_state_dict(stored["reward_scale"])
         return None
+
+    def _loss_with_symmetry(self, weights: Tensors, batch: Minibatch) -> tuple[Tensor, Tensors]:
+        prediction = self.model.predict(weights, batch)
+        result = self.loss(batch, prediction)
+        if self._symmetry is None:
+            return result
+        loss, diagnostics = checked_result(result, len(prediction.value))
+        error = self._symmetry.error(batch, prediction)
+        return loss + self.coefficients["symmetry_coef"] * error, diagnostics | {
+            "loss/symmetry": error
+        }
 
     def _bootstrap(self, most_time_outs: int) -> None:
         rollout = self.rollout

@@ -38,6 +38,9 @@ class PpoConfig(AlgoConfig):
     max_grad_norm: Positive | None = setting(1.0, "The gradient's norm is clipped to this.")
     value_coef: NonNegative = setting(0.5, "Weight of the critic's squared error.")
     entropy_coef: NonNegative = setting(0.0, "Weight of the entropy bonus.")
+    symmetry_coef: NonNegative = setting(
+        1.0, "For a task with a `mirror_image`, the weight of the actions' squared asymmetry."
+    )
     target_kl: Positive | None = setting(
         None, "End an update at the first minibatch whose KL passes this; null never does."
     )

@@ -18,7 +18,7 @@ from rlrun.sim.mujoco.physics_calls import Binding, physics_readers, sets_physic
 from rlrun.variables.reach import is_trusted
 
 if TYPE_CHECKING:
-    from rlrun.sim.mujoco.physics import ScalableModel
+    from rlrun.sim.mujoco.parameters import ScalableModel
 
 _TRIAL_STEPS, _TRIAL_SECONDS = 2000, 1.0  # a robot may settle before its motors start
 
@@ -27,7 +27,7 @@ def physical_parameters(env: gymnasium.Env[Any, Any], may_step: bool = True) -> 
     mujoco, model = sys.modules.get("mujoco"), getattr(env.unwrapped, "model", None)
     if not (mujoco and isinstance(model, mujoco.MjModel)):
         return ()
-    from rlrun.sim.mujoco.physics import parameters_of
+    from rlrun.sim.mujoco.parameters import parameters_of
 
     parameters = parameters_of(model)
     is_in_doubt = "motor_strength" in parameters and not is_trusted(type(env.unwrapped))
@@ -75,7 +75,7 @@ class RandomizedPhysics:
 
     def reset(self, episode_seed: int, is_seeded: bool = True) -> tuple[Any, dict[str, Any]]:
         """Start an episode with new factors, and return what the env's `reset` does."""
-        from rlrun.sim.mujoco.physics import draw_factors
+        from rlrun.sim.mujoco.parameters import draw_factors
 
         self._factors = draw_factors(self._ranges, self._index, episode_seed)
         seed = episode_seed if is_seeded else None
@@ -104,7 +104,7 @@ class RandomizedPhysics:
         return call
 
     def _scale(self) -> None:
-        from rlrun.sim.mujoco.physics import ScalableModel
+        from rlrun.sim.mujoco.parameters import ScalableModel
 
         env: Any = self._env.unwrapped
         if self._model is None or self._model.model is not env.model:

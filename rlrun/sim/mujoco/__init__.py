@@ -1,1 +1,1 @@
-"""Batched MuJoCo, and the physical parameters of any MuJoCo model."""
+"""Tasks on a MuJoCo model, their two physics engines, and any model's physical parameters."""

@@ -69,6 +69,32 @@ def force_powers(model: Any) -> dict[str, np.ndarray]:
     }
 
 
+def stiffness_powers(model: Any) -> dict[str, np.ndarray]:
+    """Like `force_powers`, for only the part of a servo's force that its position error makes."""
+    return _servo_powers(model, column=1)
+
+
+def damping_powers(model: Any) -> dict[str, np.ndarray]:
+    """The same for the part that its speed, or the error of that, makes."""
+    return _servo_powers(model, column=2)
+
+
+def _servo_powers(model: Any, column: int) -> dict[str, np.ndarray]:
+    gain, bias = np.zeros_like(model.actuator_gainprm), np.zeros_like(model.actuator_biasprm)
+    for actuator, terms in enumerate(model.actuator_biasprm[:, :3]):
+        gain_type, bias_type, _ = _types(model, actuator)
+        if (
+            gain_type in ("FIXED", "SO3", "PID")
+            and bias_type in ("AFFINE", "SO3")
+            and terms[column]
+        ):
+            bias[actuator, column] = 1
+            # For the set-point to stay, the command's gain follows the term that it balances.
+            if gain_type != "PID" and column == (1 if terms[1] else 2):
+                gain[actuator, 0] = bias[actuator, 0] = 1
+    return {"actuator_gainprm": gain, "actuator_biasprm": bias}
+
+
 def with_peak_forces_stated(model: Any) -> dict[str, np.ndarray]:
     """The gain and bias parameters, with each muscle's peak force written out.
 

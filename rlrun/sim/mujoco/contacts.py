@@ -1,4 +1,4 @@
-"""Tells whether friction can matter in a MuJoCo model, by MuJoCo's rules for making contacts."""
+"""Tells what can touch in a MuJoCo model, and whether friction matters, by MuJoCo's own rules."""
 
 from typing import Any
 
@@ -14,13 +14,18 @@ def has_frictional_contact(model: Any) -> bool:
     collides = (model.flex_contype | model.flex_conaffinity) != 0
     if collides.any():
         return True  # a deformable body may touch anything, and itself
-    is_overridden = model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_OVERRIDE
+    return bool(possible_contacts(model, with_friction=True).size)
+
+
+def possible_contacts(model: Any, with_friction: bool = False) -> np.ndarray:
+    """The geoms that might touch, as [2, pairs]."""
     first, second, dimensions, friction = map(
         np.concatenate, zip(_listed_pairs(model), _automatic_pairs(model), strict=True)
     )
-    if is_overridden:
+    if model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_OVERRIDE:
         friction = model.opt.o_friction.max()
-    return bool(((dimensions > 1) & (friction > 0) & _can_meet(model, first, second)).any())
+    counts = (dimensions > 1) & (friction > 0) | (not with_friction)
+    return np.stack([first, second])[:, counts & _can_meet(model, first, second)]
 
 
 def _listed_pairs(model: Any) -> tuple[np.ndarray, ...]:

@@ -1,156 +1,232 @@
-"""Four of Gymnasium's v5 locomotion tasks, stepped as one `mujoco.batch.Batch`."""
+"""Puts a `MujocoTask` behind the environment contract."""
 
-import contextlib
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+import dataclasses
+import functools
+from collections.abc import Mapping
 from typing import Any
 
-import mujoco
-import mujoco.batch
 import numpy as np
 import torch
+from torch import Tensor
 
-from rlrun.errors import RunError
-from rlrun.sim.contract import Batch
-from rlrun.sim.exchange import Exchange
-from rlrun.sim.gym.source import GymSource
-from rlrun.sim.host import HostEnv
-from rlrun.sim.mujoco.physics import Scaling, draw_factors
+from rlrun.core.noise import Noise
+from rlrun.core.observations import Observations
+from rlrun.core.reports import BLOW_UP, REWARD
+from rlrun.core.tensors import Buffers, Tensors, per_row, select_rows, shortcut_lookups
+from rlrun.engine import exact_arithmetic, is_surely_false
+from rlrun.errors import UsageError
+from rlrun.sim.contract import Batch, Transition
+from rlrun.sim.mujoco import format_1
+from rlrun.sim.mujoco.checks import changed_field, checked_controls, checked_start, unchanged_fields
+from rlrun.sim.mujoco.engines import Engines
+from rlrun.sim.mujoco.fields import PREVIOUS
+from rlrun.sim.mujoco.physics import Layout
+from rlrun.sim.mujoco.randomization import Pushes, Randomizer
+from rlrun.sim.mujoco.scene import POSE, Scene
+from rlrun.sim.mujoco.task import MujocoTask, robot_of
+from rlrun.sim.task.env import AGE, Outcome, TaskEnv, overrides, own_entries
+from rlrun.sim.task.interface import Random, State
+from rlrun.sim.task.source import TaskSource
 
-_HOPPER_LIMITS = np.array([0.2, *[100] * 9])  # its tilt, then its joints and all speeds
-
-
-def _hopper_stands(qpos: np.ndarray, qvel: np.ndarray) -> Any:
-    sizes = np.abs(np.concatenate([qpos[:, 2:], qvel], axis=1))
-    return (sizes < _HOPPER_LIMITS).all(1) & (qpos[:, 1] > 0.7)
-
-
-def _walker_stands(qpos: np.ndarray, qvel: np.ndarray) -> Any:
-    return (qpos[:, 1] > 0.8) & (qpos[:, 1] < 2.0) & (np.abs(qpos[:, 2]) < 1.0)
-
-
-@dataclass(frozen=True)
-class _Rules:
-    """The reward is forward speed, less the cost of control, plus 1 for each step standing."""
-
-    control_cost: float
-    start_noise: float
-    hidden_positions: int = 1  # the leading entries of qpos that are not observed
-    speed_clip: float = np.inf
-    gaussian_start_speed: bool = False
-    stands: Callable[[np.ndarray, np.ndarray], Any] | None = None
+_DRAWS, _PUSHED = "<physics>", "xfrc_applied"
+# No robot moves this fast, in m/s or rad/s. MuJoCo waits for 1e10, which would ruin a normalizer.
+_FASTEST = 1e4
 
 
-RULES = {
-    "HalfCheetah-v5": _Rules(0.1, 0.1, gaussian_start_speed=True),
-    "Hopper-v5": _Rules(1e-3, 5e-3, speed_clip=10, stands=_hopper_stands),
-    "Walker2d-v5": _Rules(1e-3, 5e-3, speed_clip=10, stands=_walker_stands),
-    "Swimmer-v5": _Rules(1e-4, 0.1, hidden_positions=2),
-}
+class MujocoEnv(TaskEnv):
+    """The physics runs twice in a step: to move the worlds, and to start new episodes in some."""
 
+    _task: MujocoTask
 
-class MujocoEnv(HostEnv):
-    """Takes its model, spaces and time limit from the Gymnasium env that it reproduces."""
+    def __init__(self, engines: Engines, source: TaskSource, batch: Batch) -> None:
+        super().__init__(source, batch, functools.partial(self._start_physics, engines))
+        substeps = self._task.substeps if source.config.substep_lag else 0
+        self.spec = dataclasses.replace(
+            self.spec, is_phased=True, substeps=substeps, widest_batch=256
+        )
+        flags = dict.fromkeys(
+            ("terminated", "truncated"), torch.zeros(batch.size, dtype=torch.bool)
+        )
+        self.outcome = Buffers({"reward": torch.zeros(batch.size)} | flags, is_saved=False)
+        self.final_obs = Buffers(self._observe(self.state.tensors), is_saved=False)
+        self._is_from_format_1 = False
+        shortcut_lookups(self)
+        self.renew()
 
-    def __init__(self, source: GymSource, batch: Batch, threads: int) -> None:
-        spec = source.spec
-        super().__init__(spec, batch, Exchange(spec.observations, spec.actions, batch.size))
-        self._source = source
-        self._rules = RULES[source.config.id]
-        with contextlib.closing(source.factory()) as env:
-            original: Any = env.unwrapped
-            self._model, self._substeps = original.model, original.frame_skip
-        self._sims = mujoco.batch.Batch(self._model, batch.size, min(threads, batch.size))
-        self._qpos, self._qvel, self._ctrl = map(self._sims.bind, ("qpos", "qvel", "ctrl"))
-        # Copying this row resets an env without waking the thread pool.
-        self._sims.reset(stage=mujoco.mjtStage.mjSTAGE_NONE)
-        self._rest_state = self._sims.state[0].copy()
-        self._scaling = Scaling(self._model, batch.factors)
-        self._all = np.arange(batch.size)
+    def reset(self, noise: Noise) -> Observations:
+        self._begin_episodes(noise)
+        self.physics.is_running.fill_(True)
+        self._request_restart(self.physics.is_running, self.state.tensors)
+        self.physics.restart()
+        self._take_first_fields(self.physics.is_running)
+        return self._observe(self.state.tensors) | self._mask(self.state.tensors)
 
-    def start_episodes(self) -> None:
-        self._restart(self._all)
-        self._observe(self.exchange.observations[0])
+    def send(self, action: Tensor, noise: Noise) -> None:
+        super().send(action, noise)
+        self._write_controls(
+            {x: y[:, None] for x, y in self._controls(action, noise).items()}, noise
+        )
 
-    def step_active(self) -> None:
-        exchange, rules = self.exchange, self._rules
-        (action,) = exchange.actions
-        start = self._qpos[:, 0].copy()
-        self._ctrl[:] = action
-        try:
-            active = None if self.batch.autoreset else exchange.active.nonzero()[0]
-            self._sims.step(active, self._substeps)
-        except mujoco.batch.SimulationError as error:
-            raise RunError(str(error)) from error
-        speed = (self._qpos[:, 0] - start) / self.spec.dt
-        exchange.rewards[:] = speed - rules.control_cost * np.square(action).sum(1)
-        if rules.stands:
-            stands = rules.stands(self._qpos, self._qvel)
-            exchange.rewards += stands
-            exchange.terminated[:] = ~stands
-        exchange.ages += exchange.active
-        exchange.truncated[:] = exchange.ages >= self.spec.max_steps
-        self._observe(exchange.observations[0])
-        (ended,) = ((exchange.terminated | exchange.truncated) & exchange.active).nonzero()
-        if len(ended):
-            exchange.finals[0][ended] = exchange.observations[0][ended]
-            if self.batch.autoreset:
-                exchange.episodes[ended] += 1
-                self._restart(ended)
-                self._observe(exchange.observations[0])
-            else:
-                exchange.active[ended] = False
+    def send_late(self, earlier: Tensor, action: Tensor, delay: Tensor, noise: Noise) -> None:
+        super().send(action, noise)
+        # The share of each substep that the new action has. Only one of them can be in between.
+        substeps = len(self._substep_ends)
+        shares = (self._substep_ends - substeps * delay[:, None]).clamp(0, 1)
+        old, new = self._controls(earlier, noise), self._controls(action, noise)
+        controls = {}
+        for name, values in new.items():
+            weights = shares.view(*shares.shape, *[1] * (values.dim() - 1))
+            controls[name] = torch.lerp(old[name][:, None], values[:, None], weights)
+        self._write_controls(controls, noise)
 
-    def render(self) -> np.ndarray:
-        self._viewer.set_state(self._qpos[0], self._qvel[0])
-        return np.array(self._viewer.render())
+    def simulate(self) -> None:
+        self.physics.step()
+
+    def assess(self, noise: Noise) -> None:
+        state, step, _ = self._advance(noise)
+        self.state.assign(state)
+        self.outcome.assign(step._asdict())
+        self.final_obs.assign(step.final_obs)
+        if self.batch.autoreset:
+            self._request_restart(step.done, state)
+        else:
+            self.physics.is_running.logical_and_(~step.done)
+
+    def restart(self) -> None:
+        if self.batch.autoreset:
+            self.physics.restart()
+
+    def receive(self, noise: Noise) -> Transition:
+        obs = self.final_obs.tensors
+        step = Transition(obs, **self.outcome.tensors, final_obs=obs)
+        if self.batch.autoreset and not is_surely_false(done := step.done):
+            self._take_first_fields(done)
+            obs = self._observe(self.state.tensors)
+        mask = self._mask(self.state.tensors)
+        return step._replace(obs=obs | mask, final_obs=step.final_obs | mask)
+
+    def has_fault(self) -> Tensor | None:
+        return self.physics.has_fault()
+
+    def check(self) -> None:
+        self.physics.check()
+
+    def why_inexact(self) -> str | None:
+        if self._is_from_format_1:
+            return "this release draws the starts of later episodes in another way"
+        if self.physics.saved_by != self.physics.name:
+            return f"the physics is now {self.physics.name} in place of {self.physics.saved_by}"
+        is_on_gpu = self.physics.name == "warp" and self.batch.device.type == "cuda"
+        return "Warp does not repeat on a GPU" if is_on_gpu else None
+
+    def pose(self) -> dict[str, np.ndarray]:
+        outputs = self.physics.outputs
+        return {name: outputs[name][0].numpy(force=True) for name in POSE if name in outputs}
+
+    def render(self) -> np.ndarray | None:
+        if overrides(self._task, "render"):
+            return super().render()
+        self._scene.pose(self.pose())
+        return self._scene.picture()
 
     def close(self) -> None:
-        if "_viewer" in vars(self):
-            self._viewer.close()
+        super().close()
+        self._scene.close()
 
-    def get_extra_state(self) -> list[torch.Tensor]:
-        return [torch.from_numpy(array.copy()) for array in self._saved_arrays()]
+    def _start_physics(self, engines: Engines, noise: Noise) -> None:
+        """Learns which fields the task uses, by calling it."""
+        task, batch, config = self._task, self.batch, self._source.config
+        self._robot = robot = robot_of(task)
+        ranges = {key: x for key, x in batch.factors.items() if key not in task.physical_parameters}
+        self._randomizer = Randomizer(robot.model, ranges)
+        self._pushes = Pushes(robot.model, ranges, task.dt, config.push_interval)
+        self._scene = Scene(robot.model, task.camera)
+        self._substep_ends = torch.arange(1.0, task.substeps + 1)
 
-    def set_extra_state(self, state: list[torch.Tensor]) -> None:
-        for array, saved in zip(self._saved_arrays(), state, strict=True):
-            array[:] = saved.numpy()
-        self._randomize(self._all)
-        self.exchange.active[:] = True
+        own = self._call(task.start, self._settings.draw(noise), Random(noise, "start"))
+        placed = checked_start(own, robot, self._checks)
+        self._fields = list(dict.fromkeys([*robot.fields, *placed]))
+        # `start_next` may place what `start` leaves at rest.
+        self._placed = robot.placeable(self._fields)
+        per_step = task.substeps if batch.has_late_actions and config.substep_lag else 1
+        controls = dict.fromkeys(self._controls(self._action, noise, self._start(noise)), per_step)
+        controls = {_PUSHED: 1} | controls if self._pushes else controls
+        shown = robot.placeable(POSE) if batch.renders else []
+        outputs = list(dict.fromkeys([*self._fields, *shown]))
+        layout = Layout(outputs, self._placed, controls, task.substeps)
+        self.physics = engines.start(robot, layout, self._randomizer, batch)
 
-    def _saved_arrays(self) -> list[np.ndarray]:
-        return [self._sims.state, self.exchange.seeds, self.exchange.episodes, self.exchange.ages]
+    def _first_state(self, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        for name in self._robot.placeable(given):
+            self._checks.shape(given[name], "start", name, self._robot.at_rest[name].shape, True)
+        return self._robot.completed(given, self.batch.size)
 
-    @cached_property
-    def _viewer(self) -> Any:
-        return self._source.rendering_factory()().unwrapped
+    def _start(self, noise: Noise, ending: State | None = None) -> State:
+        state = super()._start(noise, ending)
+        if self._randomizer.width:
+            with exact_arithmetic():
+                state[_DRAWS] = self._randomizer.draw(noise)
+        return state
 
-    def _observe(self, out: np.ndarray) -> None:
-        rules = self._rules
-        positions = self._model.nq - rules.hidden_positions
-        out[:, :positions] = self._qpos[:, rules.hidden_positions :]
-        out[:, positions:] = np.minimum(np.maximum(self._qvel, -rules.speed_clip), rules.speed_clip)
+    def _controls(self, action: Tensor, noise: Noise, state: State | None = None) -> Tensors:
+        state = state or self.state.tensors
+        given = {key: value.clone() for key, value in own_entries(state).items()}
+        arguments = (given, self._decoded(action), Random(noise, "control"))
+        controls = self._call(self._task.control, state, *arguments)
+        return checked_controls(controls, self._robot, self._checks)
 
-    def _restart(self, envs: np.ndarray) -> None:
-        """Draws as Gymnasium does, so that a seed gives the same start in both."""
-        noise, model = self._rules.start_noise, self._model
-        self._randomize(envs)
-        self._sims.state[envs] = self._rest_state
-        for env in envs.tolist():
-            generator = np.random.Generator(np.random.PCG64(self.exchange.episode_seed(env)))
-            self._qpos[env] += generator.uniform(-noise, noise, model.nq)
-            if self._rules.gaussian_start_speed:
-                self._qvel[env] = noise * generator.standard_normal(model.nv)
-            else:
-                self._qvel[env] = generator.uniform(-noise, noise, model.nv)
-        self.exchange.ages[envs] = 0
+    def _write_controls(self, controls: Tensors, noise: Noise) -> None:
+        if self._pushes:
+            with exact_arithmetic():
+                controls[_PUSHED] = controls.get(_PUSHED, 0) + self._pushes.wrenches(noise)[:, None]
+        for name, values in self.physics.controls.items():
+            values.copy_(controls[name])
 
-    def _randomize(self, envs: np.ndarray) -> None:
-        if not self.batch.factors:
-            return
-        for env in envs:
-            factors = draw_factors(self.batch.factors, env, self.exchange.episode_seed(env))
-            for field, values in self._scaling.fields(factors).items():
-                self._sims.expand(field)[env] = values
-        self._sims.set_const(envs)
+    def _step(self, before: State, noise: Noise) -> Outcome:
+        """A world that has blown up stays as it was, gets no reward, and terminates."""
+        outputs = self.physics.outputs
+        # A NaN fails the comparison too.
+        is_sound = outputs["qvel"].abs().amax(1) < _FASTEST
+        blew_up = ~is_sound | self.physics.has_failed()
+        is_held = blew_up if self.batch.autoreset else blew_up | ~self.physics.is_running
+        fields = {PREVIOUS + name: before[name] for name in self._robot.previous}
+        fields |= select_rows(is_held, before, {name: outputs[name] for name in self._fields})
+        with unchanged_fields(fields, self._checks):
+            after, reward, terminated, reported = super()._step(before | fields, noise)
+        if not is_surely_false(blew_up):
+            reward, terminated = reward.masked_fill(blew_up, 0), terminated | blew_up
+            for tag in filter(lambda tag: tag.startswith(REWARD), reported):
+                reported[tag] = reported[tag].masked_fill(blew_up, 0)
+        return Outcome(after, reward, terminated, reported | {BLOW_UP: blew_up})
+
+    def _next_state(self, returned: State, before: State) -> State:
+        names = [*self._fields, *(PREVIOUS + name for name in self._robot.previous)]
+        for name in names:
+            if returned.get(name, before[name]) is not before[name]:
+                raise UsageError(changed_field(name, self._checks))
+        return {**returned, **{name: before[name] for name in names}}
+
+    def _request_restart(self, worlds: Tensor, state: State) -> None:
+        with exact_arithmetic():
+            self.physics.request_restart(worlds, state, state.get(_DRAWS))
+
+    def _take_first_fields(self, worlds: Tensor) -> None:
+        """For worlds that have just been started, in which each previous value is the present."""
+        state, outputs = self.state.tensors, self.physics.outputs
+        for prefix, names in (("", self._fields), (PREVIOUS, self._robot.previous)):
+            for name in names:
+                values = state[prefix + name]
+                values.copy_(torch.where(per_row(worlds, values), outputs[name], values))
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        if saved := state.pop(f"{prefix}_extra_state", None):
+            self._is_from_format_1 = True
+            physics, fields, ages = format_1.read_worlds(
+                saved, self._robot.model, self.batch.factors
+            )
+            self.state.assign(self.state.tensors | fields | {AGE: ages, _DRAWS: physics["draws"]})
+            state.update(self.state.state_dict(prefix=f"{prefix}state."))
+            state[f"{prefix}physics._extra_state"] = physics
+        super()._load_from_state_dict(state, prefix, *rest)

@@ -22,18 +22,18 @@ def quiet_about_own_models(registration: EnvSpec) -> Iterator[None]:
 
     Deprecations in Gymnasium's model files are not shown at all, since the user cannot fix them.
     """
-    log_to_console_only()
-    with _warning_once(str(registration.entry_point).startswith("gymnasium.envs.mujoco")):
+    with warning_once(str(registration.entry_point).startswith("gymnasium.envs.mujoco")):
         yield
     log_to_console_only()  # in case the env's constructor imported MuJoCo
 
 
 @contextlib.contextmanager
-def _warning_once(hides_deprecations: bool) -> Iterator[None]:
+def warning_once(hides_deprecations: bool) -> Iterator[None]:
     mujoco = sys.modules.get("mujoco")
     if mujoco is None:
         yield
         return
+    log_to_console_only()
     previous = mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(
         lambda text: None if hides_deprecations and "deprecated" in text else _warn(text)

@@ -1,107 +1,92 @@
-"""The physical parameters of a MuJoCo model that can be drawn anew for each episode."""
+"""What a task's env and a physics engine pass each other."""
 
-import operator
-from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-import mujoco
-import numpy as np
+import torch
+from torch import Tensor, nn
 
-from rlrun.core.seeds import derive_seed
-from rlrun.sim.mujoco import actuators, contacts
-
-
-class _Parameter(NamedTuple):
-    has_effect: Callable[[Any], bool]
-    # Each of these fields is multiplied by the factor to this power, which may vary by entry.
-    powers: Callable[[Any], Mapping[str, np.ndarray | int]]
+from rlrun.core.tensors import Tensors
+from rlrun.sim.contract import Batch
+from rlrun.sim.mujoco.randomization import Randomizer
+from rlrun.sim.mujoco.robot import Robot
 
 
-def _friction_powers(model: Any) -> dict[str, int]:
-    # However MuJoCo combines the coefficients of two geoms, scaling both scales the result.
-    powers = {"geom_friction": 1, "pair_friction": 1, "flex_friction": 1}
-    is_overridden = model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_OVERRIDE
-    return powers | {"opt.o_friction": 1} if is_overridden else powers
+class Layout(NamedTuple):
+    """The fields that a task uses."""
+
+    outputs: list[str]
+    placements: list[str]
+    controls: dict[str, int]  # and how many values each has in a step: 1, or one per substep
+    substeps: int
 
 
-_PARAMETERS = {
-    "mass": _Parameter(lambda model: model.nv > 0, lambda _: {"body_mass": 1, "body_inertia": 1}),
-    "friction": _Parameter(contacts.has_frictional_contact, _friction_powers),
-    "motor_strength": _Parameter(actuators.has_scalable_force, actuators.force_powers),
-}
+class Physics(nn.Module):
+    """The env writes and reads these tensors in its traced steps. An engine works between those.
 
+    This base class is an engine in which nothing moves, for trials that need only the shapes.
+    """
 
-def parameters_of(model: Any) -> tuple[str, ...]:
-    return tuple(name for name, parameter in _PARAMETERS.items() if parameter.has_effect(model))
+    name = "none"
 
+    def __init__(self, robot: Robot, layout: Layout, randomizer: Randomizer, batch: Batch) -> None:
+        super().__init__()
+        self._robot, self._layout, self._randomizer, size = robot, layout, randomizer, batch.size
 
-def field_of(model: Any, name: str) -> np.ndarray:
-    """The model's own array, for a name such as `body_mass` or `opt.o_friction`."""
-    return operator.attrgetter(name)(model)
+        def at_rest(name: str, *leading: int) -> Tensor:
+            values = robot.at_rest[name]
+            return values.expand(size, *leading, *values.shape).contiguous().clone()
 
+        self.controls = {name: at_rest(name, count) for name, count in layout.controls.items()}
+        self.outputs = {name: at_rest(name) for name in layout.outputs}
+        self.is_running = torch.ones(size, dtype=torch.bool)  # the others need not be stepped
+        self._placements = {name: at_rest(name) for name in layout.placements}
+        self._draws = torch.ones(size, randomizer.width)
+        self._restarts = torch.zeros(size, dtype=torch.bool)
+        self._has_failed = torch.zeros(size, dtype=torch.bool)
+        self.saved_by: str | None = None  # the engine whose state was loaded
 
-def draw_factors(ranges: Mapping[str, np.ndarray], env: int, episode_seed: int) -> dict[str, float]:
-    return {
-        name: np.random.default_rng(derive_seed(episode_seed, name)).uniform(*bounds[:, env])
-        for name, bounds in ranges.items()
-    }
+    def step(self) -> None:
+        """Advance the worlds by `controls`, and bring `outputs` up to date."""
 
+    def has_failed(self) -> Tensor:
+        """After a step, the worlds that the engine gave up on. It is traced."""
+        return self._has_failed
 
-class Scaling:
-    """Applies factors to the values that a model has now. `mj_setConst` has to follow."""
+    def request_restart(self, worlds: Tensor, placements: Tensors, draws: Tensor | None) -> None:
+        """Say which worlds are to start anew, and how. It is traced."""
+        self._restarts.copy_(worlds)
+        for name, placement in self._placements.items():
+            placement.copy_(placements[name])
+        if draws is not None:
+            self._set_draws(draws)
 
-    def __init__(self, model: Any, parameters: Iterable[str]) -> None:
-        self._powers = {
-            parameter: {
-                field: power
-                for field, power in _PARAMETERS[parameter].powers(model).items()
-                if np.any(power * field_of(model, field))
-            }
-            for parameter in parameters
-        }
-        self._nominal = {
-            field: field_of(model, field).copy()
-            for powers in self._powers.values()
-            for field in powers
-        } | actuators.with_peak_forces_stated(model)
+    def restart(self) -> None:
+        """Do as was requested, and bring those worlds' `outputs` up to date."""
 
-    def fields(self, factors: Mapping[str, float]) -> dict[str, np.ndarray]:
-        """The new values of the fields that change."""
-        values = dict(self._nominal)
-        for parameter, powers in self._powers.items():
-            for field, power in powers.items():
-                values[field] = values[field] * factors[parameter] ** power
-        return values
+    def has_fault(self) -> Tensor | None:
+        """Whether `check` would raise, without a trip to the host."""
+        return None
 
+    def check(self) -> None:
+        """Raise if an earlier step went wrong in a way that it could not report then."""
 
-class ScalableModel:
-    """Scales a model in place, and undoes that."""
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"engine": self.name, "states": self._states(), "draws": self._draws.clone()}
 
-    def __init__(self, model: Any) -> None:
-        self.model = model
-        self._workspace = mujoco.MjData(model)
-        self._scaled: dict[str, np.ndarray] = {}
-        self._unscaled: dict[str, np.ndarray] = {}
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.saved_by, saved, present = state["engine"], state["states"], self._states()
+        if saved.shape != present.shape or state["draws"].shape != self._draws.shape:
+            raise RuntimeError("The MuJoCo model has other parts than it had.")
+        if self._randomizer.width:
+            self._set_draws(state["draws"].to(self._draws.device))
+        self._restore(saved)
 
-    def scale(self, factors: Mapping[str, float]) -> None:
-        self._scaled = Scaling(self.model, factors).fields(factors)
-        self._unscaled = {field: field_of(self.model, field).copy() for field in self._scaled}
-        self._write(self._scaled)
+    def _set_draws(self, draws: Tensor) -> None:
+        self._draws.copy_(draws)
 
-    def unscale(self) -> None:
-        """An entry that the env has overwritten since `scale` keeps its new value."""
-        restored = {}
-        for field, scaled in self._scaled.items():
-            present = field_of(self.model, field)
-            restored[field] = np.where(present == scaled, self._unscaled[field], present)
-        self._write(restored)
-        self._scaled = {}
+    def _states(self) -> Tensor:
+        """A copy of MuJoCo's integration state, with a row per world."""
+        return torch.zeros(0)
 
-    def _write(self, fields: Mapping[str, np.ndarray]) -> None:
-        for field, values in fields.items():
-            field_of(self.model, field)[:] = values
-        if "body_mass" in fields:
-            # mj_setConst also recomputes the anchors of welds, which an env may have moved.
-            anchors = self.model.eq_data.copy()
-            mujoco.mj_setConst(self.model, self._workspace)
-            self.model.eq_data[:] = anchors
+    def _restore(self, states: Tensor) -> None:
+        """Take these states, and give every world the model that its draws make."""

@@ -20,10 +20,17 @@ class Checks:
     def name(self, method: str) -> str:
         return f"{self._task_name}.{method}()"
 
-    def shape(self, value: Any, method: str, what: str, rest: tuple[int, ...] | None) -> None:
+    def shape(
+        self,
+        value: Any,
+        method: str,
+        what: str,
+        rest: tuple[int, ...] | None,
+        may_be_shared: bool = False,
+    ) -> None:
         """`rest` is the shape of one env's value, or None if any will do."""
         shape = value.shape if isinstance(value, Tensor) else ()
-        if rest is not None and shape == (self._envs, *rest):
+        if rest is not None and (shape == (self._envs, *rest) or (may_be_shared and shape == rest)):
             return
         if rest is not None or shape[:1] != (self._envs,):
             wanted = ", ".join(["envs", *(["..."] if rest is None else map(str, rest))])
@@ -61,13 +68,13 @@ class Checks:
             self.shape(value, method, f"'{name}'", rest=())
         return dict(values)
 
-    def parts(self, observation: Any, space: Space) -> list[Tensor]:
+    def parts(self, value: Any, space: Space, method: str = "observe") -> list[Tensor]:
         try:
-            parts = space.split(observation)
+            parts = space.split(value)
         except ValueError as error:
-            raise UsageError(f"In {self.name('observe')}, {error}.") from None
+            raise UsageError(f"In {self.name(method)}, {error}.") from None
         for leaf, part in zip(space.leaves, parts, strict=True):
-            self.shape(part, "observe", f"'{leaf.name}'" if leaf.path else "a batch", leaf.shape)
+            self.shape(part, method, f"'{leaf.name}'" if leaf.path else "a batch", leaf.shape)
         return parts
 
     def wider_types(self, before: State, after: State) -> dict[str, torch.dtype]:

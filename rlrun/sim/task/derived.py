@@ -7,6 +7,7 @@ import ast
 import contextlib
 import functools
 import inspect
+import pickle
 import re
 import sys
 import textwrap
@@ -18,6 +19,7 @@ import torch
 from torch import Tensor
 
 from rlrun.core.generators import repeatably
+from rlrun.sim.mujoco.task import MujocoTask
 from rlrun.sim.task.interface import Task
 from rlrun.sim.task.making import new_task
 from rlrun.sim.task.parameters import first_steps, tensors_in
@@ -49,6 +51,12 @@ def derived_constant(
         made = make()
     except Exception:
         return None  # it takes no other value, so nothing can be learnt
+    if (
+        isinstance(made, MujocoTask)
+        and isinstance(given, MujocoTask)
+        and pickle.dumps(made.mj_model) != pickle.dumps(given.mj_model)
+    ):
+        return "its model"
     vars(given).update({key: value for key in (name, *others) if getattr(made, key) == value})
     for key in sorted(vars(made).keys() & vars(given).keys() & read):
         if fingerprint(vars(made)[key]) != fingerprint(vars(given)[key]):

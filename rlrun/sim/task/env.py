@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from rlrun.core.noise import Noise
 from rlrun.core.observations import CRITIC, MASK, ObservationLayout, Observations
 from rlrun.core.seeds import Stream, derive_seed
 from rlrun.core.spaces import ACTION_MASK, Space
+from rlrun.core.symmetry import Mirror
 from rlrun.core.tensors import Buffers, Tensors, select_rows, shortcut_lookups
 from rlrun.engine import exact_arithmetic, is_surely_false
 from rlrun.errors import UsageError
@@ -23,27 +24,42 @@ from rlrun.sim.reporter import Reporter, tagged
 from rlrun.sim.task.checks import Checks
 from rlrun.sim.task.endings import Endings
 from rlrun.sim.task.interface import Random, State, Task
+from rlrun.sim.task.mirror import find_mirror
 from rlrun.sim.task.settings import Settings
-from rlrun.sim.task.source import TaskSource
-from rlrun.variables.attributes import Attributes, load_changes, save_changes
+from rlrun.sim.task.source import TaskSource, attributes_of
+from rlrun.variables.attributes import load_changes, save_changes
 
-_AGE = "<age>"  # the env's own entries in a task's state begin with <
+AGE = "<age>"  # the env's own entries in a task's state begin with <
 
 _GENERATORS = ALL_GENERATORS | {"cuda"}
 
 
+class Outcome(NamedTuple):
+    state: State
+    reward: Tensor
+    terminated: Tensor
+    reported: Tensors  # by tag
+
+
 class TaskEnv(Env):
-    def __init__(self, source: TaskSource, batch: Batch) -> None:
+    """`prepare` is for a subclass: it is called once the task is made, before its first trial."""
+
+    def __init__(
+        self, source: TaskSource, batch: Batch, prepare: Callable[[Noise], None] = lambda _: None
+    ) -> None:
         super().__init__()
         self.batch, self._source, self._shared = batch, source, source.shared
         self._task = task = source.make()
         self._progress = torch.ones(()) if batch.progress is None else batch.progress
-        self._settings = Settings(task, source.variations, batch.factors)
+        own_factors = {
+            key: x for key, x in batch.factors.items() if key in task.physical_parameters
+        }
+        self._settings = Settings(task, source.variations, own_factors)
         given = {name: getattr(task, name) for name in self._settings.names}
         if task.progress is Task.progress:  # a task may use the name for something of its own
             given["progress"] = self._progress
         vars(task).update(given)
-        self._attributes = Attributes(task, ignored=given.keys() & {"progress"})
+        self._attributes = attributes_of(task, ignored=given.keys() & {"progress"})
         self._own_shared_values = self._shared.first_values() if batch.is_scored else []
         self._seeded_stream: Stream | None = None
         self._unrestored: list[str] = []
@@ -51,12 +67,13 @@ class TaskEnv(Env):
         self._action_layout = ActionLayout(self._action_space(source.config.action_mask))
         self._action = torch.zeros(batch.size, self._action_layout.width)
         self._checks = Checks(task, batch.size)
-        self._has_metrics = _overrides(task, "metrics")
+        self._has_metrics = overrides(task, "metrics")
         self._dtypes: dict[str, torch.dtype] = {}
-        state, tags = self._try_a_step(Noise(batch.size, 1, batch.device))
+        prepare(noise := Noise(batch.size, 1, batch.device))
+        state, tags = self._try_a_step(noise)
         self.state = Buffers(state)
         self._reporter = Reporter(tags, batch) if tags else None
-        self._carries_over = _overrides(task, "start_next") and not batch.is_scored
+        self._carries_over = overrides(task, "start_next") and not batch.is_scored
         self.endings = Endings(state) if self._carries_over and not batch.autoreset else None
 
         critic = self._observe(self.state.tensors).get(CRITIC)
@@ -69,53 +86,28 @@ class TaskEnv(Env):
             is_external=False,
             tags=tags,
             widest_batch=4096,
+            mirror=self._mirror(),
         )
         self._is_stateless = not (self._attributes.changed() or self._shared)
         shortcut_lookups(self)
         self.renew()  # the calls above were only to learn its shapes
 
     def reset(self, noise: Noise) -> Observations:
-        self._seed_generators(noise)
-        state = self._start(noise)
-        if self.endings:
-            has_ending, endings = self.endings.take(noise.repeat)
-            state = select_rows(has_ending, self._start(noise, endings), state)
-        if self._reporter:
-            self._reporter.begin_episodes()
-        self.state.assign(state)
+        state = self._begin_episodes(noise)
         return self._observe(state) | self._mask(state)
 
     def send(self, action: Tensor, noise: Noise) -> None:
         self._action.copy_(action)
 
     def receive(self, noise: Noise) -> Transition:
-        self._seed_generators(noise)
-        # Copies, so that a task that writes in place, or returns what it was given, is safe.
-        before = {key: value.clone() for key, value in self.state.tensors.items()}
-        after, reward, terminated, reported = self._step(before, noise)
-        self._checks.require_room(before, after)
+        state, step, has_restarts = self._advance(noise)
+        obs, mask = self._observe(state) if has_restarts else step.obs, self._mask(state)
+        self.state.assign(state)
+        return step._replace(obs=obs | mask, final_obs=step.final_obs | mask)
 
-        after[_AGE] = before[_AGE] + 1
-        if self.spec.max_steps is None:
-            truncated = torch.zeros_like(terminated)
-        else:
-            truncated = after[_AGE] >= self.spec.max_steps
-        done, final_obs = terminated | truncated, self._observe(after)
-        if self._reporter:
-            self._reporter.add_step(reported, done)
-        if self.endings:
-            self.endings.follow(after, done)
-
-        obs = final_obs
-        if not self.batch.autoreset:
-            after = select_rows(done, before, after)  # so that a task never sees a terminal state
-        elif not (self._is_stateless and is_surely_false(done)):
-            restart = self._start(noise, after if self._carries_over else None)
-            after = select_rows(done, restart, after)
-            obs = self._observe(after)
-        mask = self._mask(after)
-        self.state.assign(after)
-        return Transition(obs | mask, reward, terminated, truncated, final_obs | mask)
+    def legal_action(self) -> Tensor:
+        """For a trial of an env that was just made."""
+        return self._action.clone()
 
     def take_reports(self) -> Reports | None:
         return self._reporter.take() if self._reporter else None
@@ -137,7 +129,7 @@ class TaskEnv(Env):
             self._shared.end_training()
 
     def render(self) -> np.ndarray | None:
-        first = {key: value[0].tolist() for key, value in _own(self.state.tensors).items()}
+        first = {key: value[0].tolist() for key, value in own_entries(self.state.tensors).items()}
         return self._task.render(first)
 
     def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
@@ -155,6 +147,43 @@ class TaskEnv(Env):
             self._reporter.restore(reports)
         super()._load_from_state_dict(state, prefix, *rest)
 
+    def _begin_episodes(self, noise: Noise) -> State:
+        self._seed_generators(noise)
+        state = self._start(noise)
+        if self.endings:
+            has_ending, endings = self.endings.take(noise.repeat)
+            state = select_rows(has_ending, self._start(noise, endings), state)
+        if self._reporter:
+            self._reporter.begin_episodes()
+        self.state.assign(state)
+        return state
+
+    def _advance(self, noise: Noise) -> tuple[State, Transition, bool]:
+        """The state to go on from, the step up to any reset, and whether there may be one."""
+        self._seed_generators(noise)
+        # Copies, so that a task that writes in place, or returns what it was given, is safe.
+        before = {key: value.clone() for key, value in self.state.tensors.items()}
+        after, reward, terminated, reported = self._step(before, noise)
+        self._checks.require_room(before, after)
+        after[AGE] = before[AGE] + 1
+        if self.spec.max_steps is None:
+            truncated = torch.zeros_like(terminated)
+        else:
+            truncated = after[AGE] >= self.spec.max_steps
+        done, final_obs = terminated | truncated, self._observe(after)
+        if self._reporter:
+            self._reporter.add_step(reported, done)
+        if self.endings:
+            self.endings.follow(after, done)
+
+        step = Transition(final_obs, reward, terminated, truncated, final_obs)
+        if not self.batch.autoreset:
+            return select_rows(done, before, after), step, False  # it never sees a terminal state
+        if self._is_stateless and is_surely_false(done):
+            return after, step, False
+        restart = self._start(noise, after if self._carries_over else None)
+        return select_rows(done, restart, after), step, True
+
     def _seed_generators(self, noise: Noise) -> None:
         """A task that draws from a global generator runs eagerly, and should repeat even so."""
         if noise.stream != self._seeded_stream:
@@ -166,10 +195,15 @@ class TaskEnv(Env):
         actions = Space.of(self._task.action_space, "action")
         if not (is_masked and actions.counts):
             return actions
-        if _overrides(self._task, "action_mask"):
+        if overrides(self._task, "action_mask"):
             return dataclasses.replace(actions, mask="method")
         masked = dataclasses.replace(actions, mask="observation")
         return masked if self._obs_layout.space.leaves_of_mask(masked) else actions
+
+    def _mirror(self) -> Mirror | None:
+        if not overrides(self._task, "mirror_image"):
+            return None
+        return find_mirror(self._task, self._obs_layout, self._action_layout)
 
     def _try_a_step(self, noise: Noise) -> tuple[State, tuple[str, ...]]:
         """A first state, in types that can hold whatever `step` makes of it, and the tags."""
@@ -187,27 +221,39 @@ class TaskEnv(Env):
         """`ending` is the last state of the episode before, if the task is to see it."""
         task, drawn, random = self._task, self._settings.draw(noise), Random(noise, "start")
         if ending is None:
-            state = self._call(task.start, drawn, random)
+            state = self._first_state(self._call(task.start, drawn, random))
             self._checks.first_state(state)
         else:
-            state = self._call(task.start_next, drawn, _own(ending), random)
-            self._checks.next_state(state, "start_next", _own(ending))
-            self._checks.require_room(_own(ending), state, "start_next")
+            state = self._first_state(
+                self._call(task.start_next, drawn, own_entries(ending), random)
+            )
+            self._checks.next_state(state, "start_next", own_entries(ending))
+            self._checks.require_room(own_entries(ending), state, "start_next")
         age = torch.zeros(self.batch.size, dtype=torch.int32, device=self.batch.device)
         widened = {key: state[key].to(dtype) for key, dtype in self._dtypes.items()}
-        return {**state, **widened, **drawn, _AGE: age}
+        return {**state, **widened, **drawn, AGE: age}
 
-    def _step(self, before: State, noise: Noise) -> tuple[State, Tensor, Tensor, Tensors]:
-        """The next state, the reward, `terminated`, and what the task reports, by tag."""
+    def _first_state(self, given: Any) -> Any:
+        """What `start` gave, with anything that a subclass adds."""
+        return given
+
+    def _next_state(self, returned: State, before: State) -> State:
+        """The same for `step`."""
+        return returned
+
+    def _decoded(self, action: Tensor) -> Any:
+        return self._action_layout.space.join(self._action_layout.decode(action))
+
+    def _step(self, before: State, noise: Noise) -> Outcome:
         task, checks = self._task, self._checks
-        action = self._action_layout.space.join(self._action_layout.decode(self._action))
-        given = _own(before)
+        action = self._decoded(self._action)
+        given = own_entries(before)
         result = self._call(task.step, before, given, action, Random(noise, "step"))
         if not (isinstance(result, tuple) and len(result) == 3 and isinstance(result[0], Mapping)):
             raise UsageError(f"{checks.name('step')} must return (state, reward, terminated).")
 
-        after, reward, terminated = result
-        checks.next_state(after, "step", _own(before))
+        after, reward, terminated = self._next_state(dict(result[0]), before), *result[1:]
+        checks.next_state(after, "step", own_entries(before))
         terms = checks.named(reward, "step") if isinstance(reward, Mapping) else {}
         if terms:
             reward = functools.reduce(torch.add, (term.float() for term in terms.values()))
@@ -216,7 +262,9 @@ class TaskEnv(Env):
         metrics = {}
         if self._has_metrics:
             metrics = checks.named(self._call(task.metrics, before, dict(after)), "metrics")
-        return {**before, **after}, reward.float(), terminated.bool(), tagged(terms, metrics)
+        return Outcome(
+            {**before, **after}, reward.float(), terminated.bool(), tagged(terms, metrics)
+        )
 
     def _observe(self, state: State) -> Observations:
         observation, critic = self._call(_both_observations, state, self._task, state)
@@ -233,9 +281,12 @@ class TaskEnv(Env):
         if actions.mask is None:
             return {}
         if actions.mask == "method":
-            method, mask = "action_mask", self._call(task.action_mask, state, _own(state))
+            method, mask = "action_mask", self._call(task.action_mask, state, own_entries(state))
         else:
-            method, mask = "observe", self._call(task.observe, state, _own(state))[ACTION_MASK]
+            method, mask = (
+                "observe",
+                self._call(task.observe, state, own_entries(state))[ACTION_MASK],
+            )
         if isinstance(mask, list | tuple):
             mask = torch.cat(list(mask), dim=1)
         self._checks.shape(mask, method, "the action mask", (actions.mask_width,))
@@ -258,16 +309,16 @@ class TaskEnv(Env):
                 self._own_shared_values = self._shared.exchange(outer)
 
 
-def _overrides(task: Task, method: str) -> bool:
+def overrides(task: Task, method: str) -> bool:
     """A task may also use the name for an attribute of its own."""
     own = getattr(task, method)
     return callable(own) and getattr(own, "__func__", None) is not getattr(Task, method)
 
 
 def _both_observations(task: Task, state: State) -> tuple[Any, Tensor | None]:
-    own = _own(state)
+    own = own_entries(state)
     return task.observe(dict(own)), task.observe_for_critic(own)
 
 
-def _own(state: State) -> State:
+def own_entries(state: State) -> State:
     return {key: value for key, value in state.items() if key[:1] != "<"}

@@ -67,6 +67,10 @@ class Task(ABC):
         """Optionally, [envs, width] values that help PPO's critic but that no sensor gives."""
         return None
 
+    def mirror_image(self, observation: Any, action: Any) -> tuple[Any, Any] | None:
+        """Optionally, both batches as a mirror would show them, so that PPO learns evenly."""
+        return None
+
     def render(self, state: dict[str, Any]) -> np.ndarray | None:
         """Optionally, a [height, width, 3] uint8 picture of one env, given as Python numbers."""
         return None

@@ -11,8 +11,10 @@ from torch.overrides import TorchFunctionMode
 from rlrun.core.actions import ActionLayout
 from rlrun.core.noise import Noise
 from rlrun.core.spaces import Space
-from rlrun.sim.task.interface import Random, Task
+from rlrun.sim.mujoco.task import MujocoTask, robot_of
+from rlrun.sim.task.interface import Random, State, Task
 
+# Unusual, so that a task's [envs, 3] is not mistaken for [3, envs] when its shapes are checked.
 TRIAL_ENVS = 7
 
 
@@ -34,19 +36,29 @@ def has_effect(task: Task, name: str, value: float) -> bool:
     return dependents.has_left_torch or dependents.include(results)
 
 
+def first_state(task: Task, noise: Noise) -> State:
+    """In a trial, a robot has no physics, and stays as it was placed."""
+    state = task.start(Random(noise, "start"))
+    return (
+        robot_of(task).completed(state, noise.num_envs) if isinstance(task, MujocoTask) else state
+    )
+
+
 def first_steps(task: Task, steps: int, seed: int = 0) -> list[Any]:
     """All that the task's methods return in its first steps, under random actions."""
     noise = Noise(TRIAL_ENVS, steps, torch.device("cpu")).draw(seed)
     layout = ActionLayout(Space.of(task.action_space, "action"))
-    results: list[Any] = [state := task.start(Random(noise, "start"))]
+    results: list[Any] = [state := first_state(task, noise)]
     for _ in range(steps):
         values, indices = noise.uniform("action", layout.width).tensor_split([layout.box_width], 1)
         indices = (indices * torch.tensor(layout.counts)).floor()
         action = torch.cat([layout.scale(2 * values - 1), indices], dim=1)
+        action = layout.space.join(layout.decode(action))
         given = {key: value.clone() for key, value in state.items()}
-        state, reward, terminated = task.step(
-            given, layout.space.join(layout.decode(action)), Random(noise, "step")
-        )
+        if isinstance(task, MujocoTask):
+            results.append(task.control(given, action, Random(noise, "control")))
+        after, reward, terminated = task.step(given, action, Random(noise, "step"))
+        state = {**state, **after}
         results += [state, reward, terminated, task.observe(state)]
         noise.advance()
     return [*results, task.start_next(state, Random(noise.draw(seed, "next"), "start"))]

@@ -13,6 +13,7 @@ from rlrun.config.variation import Variation
 from rlrun.core.noise import Noise
 from rlrun.core.tensors import Tensors
 from rlrun.errors import UsageError
+from rlrun.sim.mujoco.task import MujocoTask
 from rlrun.sim.task.derived import derived_constant
 from rlrun.sim.task.interface import State, Task
 from rlrun.sim.task.parameters import has_effect
@@ -40,11 +41,11 @@ def _stale_constant(task: Task, config: TaskConfig, name: str, other: Any) -> st
 
 def checked_variations(task: Task, config: TaskConfig) -> list[Variation]:
     """Refuse a setting that the task would not follow. It steps `task`."""
-    variations = []
+    variations, fixed = [], (*_FIXED, "substeps") if isinstance(task, MujocoTask) else _FIXED
     for variation in config.variations:
         name, present = variation.name, getattr(task, variation.name, None)
-        if name in _FIXED or not isinstance(present, numbers.Real) or isinstance(present, bool):
-            known = (key for key in dir(task) if key[0] != "_" and key not in _FIXED)
+        if name in fixed or not isinstance(present, numbers.Real) or isinstance(present, bool):
+            known = (key for key in dir(task) if key[0] != "_" and key not in fixed)
             names = [key for key in known if type(getattr(task, key, None)) in (int, float)]
             raise UsageError(
                 f"{variation.key} names no number that can vary among the task's attributes, "

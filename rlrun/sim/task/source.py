@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -9,12 +10,13 @@ import torch
 from rlrun.config.env import TaskConfig
 from rlrun.core.generators import repeatably
 from rlrun.core.imports import import_object
-from rlrun.core.noise import Noise, Random
+from rlrun.core.noise import Noise
 from rlrun.errors import UsageError
 from rlrun.sim.contract import Review
+from rlrun.sim.mujoco.task import MujocoTask
 from rlrun.sim.task.interface import Task
 from rlrun.sim.task.making import new_task
-from rlrun.sim.task.parameters import TRIAL_ENVS, first_steps, tensors_in
+from rlrun.sim.task.parameters import TRIAL_ENVS, first_state, first_steps, tensors_in
 from rlrun.sim.task.settings import checked_variations
 from rlrun.variables.attributes import Attributes
 from rlrun.variables.reach import Reach
@@ -41,14 +43,14 @@ class TaskSource:
         for seed in (1, 2):
             with self.shared.set_aside(), torch.no_grad(), repeatably():
                 task = self.make()
-                attributes = Attributes(task)
+                attributes = attributes_of(task)
                 with contextlib.suppress(Exception):  # the run will report its fault in full
                     first_steps(task, _TRIAL_STEPS, seed)
                 changed = (*attributes.changed(), *self.shared.changed())
                 statistics = [each.label for each in changed if _is_of_whole_batch(each.get())]
                 if not statistics:
                     return Review()
-                state = task.start(Random(Noise(TRIAL_ENVS, 1, torch.device("cpu")), "start"))
+                state = first_state(task, Noise(TRIAL_ENVS, 1, torch.device("cpu")))
                 views.append(list(tensors_in(task.observe(state))))
         if all(map(torch.equal, *views)):
             return Review()
@@ -58,6 +60,11 @@ class TaskSource:
             "unscaled, since the policy normalizes them."
         )
         return Review(refusals=[refusal])
+
+
+def attributes_of(task: Task, ignored: Collection[str] = ()) -> Attributes:
+    """Without a compiled model, which never changes and would be slow to compare."""
+    return Attributes(task, {*ignored, "_robot"} if isinstance(task, MujocoTask) else ignored)
 
 
 def _is_of_whole_batch(value: Any) -> bool:
@@ -78,6 +85,8 @@ def load_task(config: TaskConfig) -> Task:
         raise UsageError(f"env.target={config.target} must define {missing}.")
     try:
         task = new_task(task_class, config.kwargs)
+    except UsageError:
+        raise
     except (TypeError, ValueError) as error:
         raise UsageError(
             f"env.kwargs={config.kwargs} do not suit {config.target}: {error}"
@@ -85,4 +94,5 @@ def load_task(config: TaskConfig) -> Task:
     for name in ("observation_space", "action_space", *task.physical_parameters):
         if not hasattr(task, name):
             raise UsageError(f"env.target={config.target} must have the attribute {name}.")
+    config.check_suits(has_physics=isinstance(task, MujocoTask))
     return task

@@ -14,7 +14,7 @@ from rlrun.config.schema import Config
 from rlrun.core.actions import ActionLayout
 from rlrun.core.noise import Noise, Random
 from rlrun.core.observations import MASK, ObservationLayout, Observations
-from rlrun.core.reports import SUCCESS, admit_tags, is_shown
+from rlrun.core.reports import BLOW_UP, BLOW_UP_CAUSE, SUCCESS, admit_tags, is_shown
 from rlrun.core.tensors import Tensors
 from rlrun.engine import configure_cpu
 from rlrun.errors import RunError
@@ -22,9 +22,9 @@ from rlrun.policy.distributions import Gaussian
 from rlrun.policy.head import ActionHead
 from rlrun.rollout.conditions import build_env, check_conditions, episode_limit
 from rlrun.rollout.watchdog import Watchdog
-from rlrun.sim.contract import Batch, Env, Spec, Transition
+from rlrun.sim.contract import Batch, Env, Simulator, Spec, Transition
 from rlrun.sim.gym.live import closing_live_envs
-from rlrun.sim.simulator import Simulator, take_in
+from rlrun.sim.simulator import take_in
 from rlrun.tools.check.survey import Survey
 from rlrun.training.resources import Resources, check_device, has_device
 
@@ -72,7 +72,7 @@ def check_env(config: Config) -> CheckResult:
     check_conditions(config.conditions, simulator.spec)
     prefers_gpu = simulator.spec.is_made_for_gpus and has_device("cuda", resources)
     name = config.device if config.device != "auto" else "cuda" if prefers_gpu else "cpu"
-    size = 1 if simulator.spec.is_single else 8 if simulator.spec.is_external else 256
+    size = 1 if simulator.spec.is_single else 256 if simulator.spec.is_pure_torch else 8
     batch = Batch(size, resources.device(name), cores=resources.cores)
     result = CheckResult(simulator.spec, size, problems=review.refusals, warnings=review.notes)
     result.warnings += [
@@ -88,7 +88,10 @@ def check_env(config: Config) -> CheckResult:
                     _Trial(config, simulator, batch).resume(first, result) if first.saved else None
                 )
             else:
-                obstacle = _UNREPEATABLE
+                is_warp = (
+                    simulator.spec.is_phased and name != "cpu" and not simulator.why_not_on_gpu()
+                )
+                obstacle = "Warp does not repeat on a GPU." if is_warp else _UNREPEATABLE
         except RunError as error:
             result.problems.append(str(error))
             return result
@@ -160,6 +163,10 @@ class _Trial:
             if reports := env.take_reports():
                 admit_tags(result.reported, reports.tags)
                 result.reported = [x for x in result.reported if is_shown(x) or x == SUCCESS]
+                if BLOW_UP in reports.tags and (
+                    count := int(reports.values[0, reports.tags.index(BLOW_UP)].sum())
+                ):
+                    result.warnings.append(f"{count} simulations blew up: {BLOW_UP_CAUSE}")
             seen = _Record(fingerprints)
             if env.spec.can_resume:
                 saved, mask = copy.deepcopy(env.state_dict()), self._mask
@@ -173,7 +180,8 @@ class _Trial:
             self._watchdog.check()
         except RunError as error:
             result.problems.append(str(error))
-        if not self._config.latency.obs.noise:  # which takes values outside the space by design
+        shared = self._config.latency.obs
+        if not (shared.noise or shared.bias):  # which take values outside the space by design
             result.warnings += survey.outside.values()
         _judge(result)
         return seen
@@ -197,9 +205,7 @@ class _Trial:
     def _step(self, number: int) -> Transition:
         noise, head = self._noise.draw(self._config.seed, "check", number), self._head
         choice = head.sample(head.masked(self._neutral, self._mask), {}, Random(noise, "action"))
-        self._env.send(head.action(choice), noise)
-        self._env.simulate()
-        step = self._env.receive(noise)
+        step = self._env.step(head.action(choice), noise)
         self._watchdog.watch(step)
         self._note_mask(step.obs)
         return step

@@ -64,9 +64,7 @@ def verify(model: bytes, deployed: Deployed, trained: Trained) -> Proof:
         step, last_step = 0, limit + _STEPS_AFTER_RESET
         while step < last_step:
             action = comparison.step({key: value.cpu() for key, value in obs.items()}, starts)
-            env.send(action.to(device), noise.draw(*stream, step))
-            env.simulate()
-            transition = env.receive(noise)
+            transition = env.step(action.to(device), noise.draw(*stream, step))
             step, obs, ages = step + 1, transition.obs, ages + 1
             starts = transition.done.cpu() | (ages >= limit)
             ages[starts] = 0

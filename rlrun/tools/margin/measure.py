@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from rlrun.config.keys import with_values
+from rlrun.config.latency import ERRORS
 from rlrun.config.schema import Conditions, Config
 from rlrun.config.section import settled
 from rlrun.config.span import MAX_LAG_STEPS, in_steps
@@ -25,17 +26,20 @@ from rlrun.policy import Memory, Policy
 from rlrun.policy.normalizer import Normalizer
 from rlrun.rollout.evaluation import Evaluator
 from rlrun.rollout.score import Score
-from rlrun.tools.margin.result import ACTION_LAG, NOISE, OBS_LAG, Axis, LagGrid, Margin, Point
+from rlrun.sim.contract import Spec
+from rlrun.tools.margin.result import ACTION_LAG, OBS_LAG, Axis, LagGrid, Margin, Point
 from rlrun.tools.trained import Trained
 
 NOISE_LEVELS = (0, 0.01, 0.03, 0.1, 0.3, 1)
 FACTORS = (0.5, 0.7, 0.85, 1, 1.15, 1.3, 1.5, 2)
+AMOUNTS = {"m": (0, 0.005, 0.01, 0.02, 0.05, 0.1), "m/s": (0, 0.25, 0.5, 1, 1.5, 2, 3)}
 
 _USUAL_MAX_LAG = 8
 _LAGS_PER_CURVE = 17
 _LAGS_PER_GRID = 5
 _WAVES_PER_BATCH = 4
 _Z_95 = 1.96
+_TITLES = {"com": "Shift of the centre of mass", "kp": "Servo kp", "kv": "Servo kv"}
 
 
 class Condition(NamedTuple):
@@ -43,7 +47,7 @@ class Condition(NamedTuple):
 
     obs_lag: float | None = None
     action_lag: float | None = None
-    noise: float = 0  # in units of each observed value's spread
+    error: tuple[str, float] | None = None  # a sensor's, in units of each observed value's spread
     parameter: tuple[str, float] | None = None
 
 
@@ -67,15 +71,19 @@ def measure_margin(trained: Trained, name: str, max_lag: int | None, display: Di
             {lag: Condition(action_lag=lag) for lag in action_lags},
         ),
     }
-    if any(trained.policy.obs_layout.columns_of("real")):
-        axes[NOISE] = (
-            "Observation noise",
-            "std",
-            {std: Condition(noise=std) for std in NOISE_LEVELS},
-        )
-    for parameter in spec.parameters:
-        factors: dict[float, Condition] = {x: Condition(parameter=(parameter, x)) for x in FACTORS}
-        axes[parameter] = (parameter.replace("_", " ").capitalize(), "factor", factors)
+    for error in ERRORS if any(trained.policy.obs_layout.columns_of("real")) else ():
+        levels: dict[float, Condition] = {
+            std: Condition(error=(error, std) if std else None) for std in NOISE_LEVELS
+        }
+        axes[error] = (f"Observation {error}", "std", levels)
+    for key in _swept_parameters(trained.config.conditions, spec):
+        part, _, parameter = key.rpartition(".")
+        unit = spec.amounts.get(parameter, "factor")
+        title = _TITLES.get(parameter, parameter.replace("_", " ").capitalize())
+        values: dict[float, Condition] = {
+            x: Condition(parameter=(key, x)) for x in AMOUNTS.get(unit, FACTORS)
+        }
+        axes[key] = (f"{title} of {part}" if part else title, unit, values)
     cells = [[Condition(obs, action) for action in grid_lags] for obs in grid_lags]
     wanted = itertools.chain([Condition()], *(axis[2].values() for axis in axes.values()), *cells)
     scores = _play(trained, list(dict.fromkeys(wanted)), name, display)
@@ -125,6 +133,16 @@ def measure_margin(trained: Trained, name: str, max_lag: int | None, display: Di
     )
 
 
+def _swept_parameters(trained_with: Conditions, spec: Spec) -> list[str]:
+    """All that the env offers, and the parts that the run drew, where they are not the whole."""
+    of_parts = [
+        key
+        for key in trained_with.randomize
+        if "." in key and (not key.startswith("each.") or key.removeprefix("each.") in spec.amounts)
+    ]
+    return sorted([*spec.parameters, *of_parts], key=lambda x: x.rpartition(".")[2] in spec.amounts)
+
+
 def _spaced(highest: int, most: int) -> list[int]:
     """At most `most` evenly spaced whole numbers from 0 to `highest`."""
     if not 1 <= highest <= MAX_LAG_STEPS:
@@ -148,13 +166,17 @@ def _play(
     for start in range(0, len(conditions), per_batch):
         display.busy(f"{name}: {start} of {len(conditions)} conditions, {episodes} episodes each")
         batch = conditions[start : start + per_batch]
-        noise = torch.tensor([condition.noise for condition in batch])[:, None] * spread
+        levels = [dict([each.error] if each.error else []) for each in batch]
+        errors = {
+            kind: torch.tensor([each.get(kind, 0.0) for each in levels])[:, None] * spread
+            for kind in ERRORS
+        }
         evaluator = Evaluator(
             trained.policy,
             trained.simulator,
             [_variant(config, condition) for condition in batch],
             trained.settings,
-            extra_noise=noise if noise.any() else None,
+            extra_errors={kind: sizes for kind, sizes in errors.items() if sizes.any()},
         )
         with contextlib.closing(evaluator):
             scores.update(zip(batch, evaluator.scores("fresh"), strict=True))

@@ -37,7 +37,7 @@ def draw_margins(margins: Sequence[Margin], suffix: str) -> bytes:
 def _draw_curve(axes: Any, index: int, margin: Margin, axis: Axis, in_ms: bool) -> Any:
     values = np.array([point.value for point in axis.points])
     unit = {"std": "share of each value's spread", "factor": "times nominal"}.get(
-        axis.unit, "steps"
+        axis.unit, axis.unit
     )
     if axis.unit == "steps" and in_ms and axis.dt:
         values, unit = 1000 * axis.dt * values, "ms"

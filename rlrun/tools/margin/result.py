@@ -8,7 +8,7 @@ from pydantic import BaseModel, computed_field
 FILE = "margin.json"
 KEPT = 0.9
 
-OBS_LAG, ACTION_LAG, NOISE = "obs_lag", "action_lag", "noise"
+OBS_LAG, ACTION_LAG = "obs_lag", "action_lag"
 
 
 class Point(BaseModel):
@@ -23,17 +23,18 @@ class Point(BaseModel):
 
 class Axis(BaseModel):
     title: str
-    unit: str  # of the points' values: steps, std or factor
+    unit: str  # of the points' values: steps, std, factor, m or m/s
     dt: float | None = None
     points: list[Point]
 
     @property
     def unit_label(self) -> str:
         steps = " ms" if self.dt else " steps"
-        return {"steps": steps, "std": "% of its spread", "factor": " times nominal"}[self.unit]
+        labels = {"steps": steps, "std": "% of its spread", "factor": " times nominal"}
+        return labels.get(self.unit, f" {self.unit}")
 
     def label(self, value: float, with_unit: bool = True) -> str:
-        scale = {"steps": 1000 * self.dt if self.dt else 1, "std": 100, "factor": 1}[self.unit]
+        scale = {"steps": 1000 * self.dt if self.dt else 1, "std": 100}.get(self.unit, 1)
         return f"{scale * value:.6g}{self.unit_label if with_unit else ''}"
 
     @computed_field  # type: ignore[prop-decorator]

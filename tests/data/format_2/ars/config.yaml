@@ -39,6 +39,11 @@ env:
     pushes: false
     push_factor: 100
   dt: null
+  physics: auto
+  workers: auto
+  max_contacts: auto
+  push_interval: 3.0
+  substep_lag: true
 policy:
   normalize_obs: true
   obs_history: 0
@@ -66,6 +71,7 @@ latency:
     sample_period: 0
     drop_prob: 0.0
     noise: 0.0
+    bias: 0.0
   action:
     lag: 150ms
     hold_prob: 1.0

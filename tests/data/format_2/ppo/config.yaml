@@ -27,6 +27,7 @@ algo:
   max_grad_norm: 1.0
   value_coef: 0.5
   entropy_coef: 0.0
+  symmetry_coef: 1.0
   target_kl: null
   scale_rewards: true
   initial_std: 0.6
@@ -85,6 +86,7 @@ latency:
     sample_period: 0
     drop_prob: 0.0
     noise: 0.0
+    bias: 0.0
   action:
     lag: 0
     hold_prob: 1.0

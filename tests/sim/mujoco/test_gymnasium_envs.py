@@ -96,7 +96,9 @@ def test_a_stored_run_goes_on_without_a_factor_that_is_no_longer_offered(train, 
     spec = gymnasium.envs.registration.EnvSpec("Cart-v0", Cart, max_episode_steps=7)
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("rlrun.sim.mujoco.physics.parameters_of", lambda _: ("friction",))
+        earlier_release.setattr(
+            "rlrun.sim.mujoco.parameters.parameters_of", lambda _: ("friction",)
+        )
         run = train("env=gym env.workers=0 env.id=Cart-v0 +randomize.friction=2 steps=128")
     for action in (f"eval {run}", f"resume {run} steps=256"):
         result = cli(action)
