@@ -7,14 +7,17 @@ import mujoco
 import numpy as np
 
 from rlrun.errors import UsageError
+from rlrun.sim.mujoco.names import names_of, suggestions
 from rlrun.sim.mujoco.robot import compiled
 from rlrun.sim.mujoco.servos import driven_joint, servo_gains, use_servos
+
+from .floor import can_collide, put_on_floor
 
 LEGS = ("FL", "FR", "RL", "RR")
 TIMESTEP = 0.005
 # A 12 kg robot that stands 0.3 m high walks well with a kp of 35.
 _KP_PER_MASS_AND_HEIGHT, _KV_PER_KP = 9.5, 0.02
-_ALL_GROUPS = 2**31 - 1
+_STANDING_KEYFRAMES = ("stand", "standing", "stand_up", "home")
 
 
 class Anatomy(NamedTuple):
@@ -30,11 +33,11 @@ class Anatomy(NamedTuple):
     foot_levels: list[float]  # the heights that the feet's sensors give on the floor
 
 
-def fit_out(spec: Any, kp: float | None, kv: float | None) -> Anatomy:
+def fit_out(spec: Any, keyframe: str | None, kp: float | None, kv: float | None) -> Anatomy:
     """Give it a floor, position servos, and sensors at its feet, which alone still collide."""
     model = compiled(spec, "The quadruped")
     base, actuators = _base(model), _actuators_by_joint(model)
-    data = _standing(model, base)
+    data = _standing(model, base, keyframe)
     legs = _legs(model, data, base, list(actuators))
     joints = [joint for leg in legs for joint in leg]
     ordered = [actuators[joint] for joint in joints]
@@ -42,7 +45,7 @@ def fit_out(spec: Any, kp: float | None, kv: float | None) -> Anatomy:
 
     stance, trunk_z = data.qpos.copy(), model.jnt_qposadr[base] + 2
     height = stance[trunk_z] - min(end.point[2] - end.radius for end in ends)
-    floor = _add_floor(spec, model, data, [end.geom for end in ends])
+    floor = put_on_floor(spec, model, data, [end.geom for end in ends])
     stance[trunk_z] = floor + height
     for sensor in spec.sensors:  # a published model's would only cost time
         spec.delete(sensor)
@@ -92,18 +95,29 @@ def _actuators_by_joint(model: Any) -> dict[int, int]:
     return hinges
 
 
-def _standing(model: Any, base: int) -> Any:
-    """In the keyframe whose name says so, or else in the first, turned to face along x."""
-    if not model.nkey:
+def _standing(model: Any, base: int, keyframe: str | None) -> Any:
+    """In its standing keyframe, turned to face along x."""
+    names, data = names_of(model, "key"), mujoco.MjData(model)
+    if not names:
         raise _refusal("has no keyframe")
-    names = [model.key(number).name.lower() for number in range(model.nkey)]
-    standing = (n for word in ("stand", "home") for n, name in enumerate(names) if word in name)
-    data = mujoco.MjData(model)
-    mujoco.mj_resetDataKeyframe(model, data, next(standing, 0))
-    pose = data.joint(base).qpos
-    if np.square(pose[4:6]).sum() > 0.01 * np.square(pose[3:]).sum():
-        raise _refusal("is tilted in its keyframe")
-    pose[3:] = 1, 0, 0, 0
+    quats = model.key_qpos[:, model.jnt_qposadr[base] + 3 :][:, :4] ** 2
+    is_level = quats[:, 1:3].sum(1) <= 0.01 * quats.sum(1)
+    if keyframe is None:
+        usual = [
+            n for x in _STANDING_KEYFRAMES for n, name in enumerate(names) if name.lower() == x
+        ]
+        found = usual[:1] or np.flatnonzero(is_level | (len(names) == 1)).tolist()
+    else:
+        found = [number for number, name in enumerate(names) if name == keyframe]
+    if len(found) != 1:
+        raise UsageError(
+            f"Say in which keyframe this model stands, as +env.kwargs.standing=NAME. "
+            f"{suggestions(str(keyframe or 'stand'), names)}"
+        )
+    if not is_level[found[0]]:
+        raise _refusal(f"is tilted in its keyframe {names[found[0]] or found[0]}")
+    mujoco.mj_resetDataKeyframe(model, data, found[0])
+    data.joint(base).qpos[3:] = 1, 0, 0, 0
     mujoco.mj_kinematics(model, data)
     return data
 
@@ -134,9 +148,9 @@ def _below(model: Any, top: int) -> np.ndarray:
 def _lowest_end(model: Any, data: Any, shank: int) -> _End:
     """The foot: of the geoms that can collide from this body down, the one that reaches lowest."""
     is_below = _below(model, shank)[model.geom_bodyid]
-    is_paired = np.isin(np.arange(model.ngeom), [model.pair_geom1, model.pair_geom2])
-    collides = ((model.geom_contype | model.geom_conaffinity) != 0) | is_paired
-    ends = [_end_of(model, data, int(geom)) for geom in np.flatnonzero(is_below & collides)]
+    ends = [
+        _end_of(model, data, int(geom)) for geom in np.flatnonzero(is_below & can_collide(model))
+    ]
     if not ends:
         raise _refusal(f"has no geom that collides on {model.body(shank).name or 'a lower leg'}")
     return min(ends, key=lambda end: end.point[2] - end.radius)
@@ -162,52 +176,6 @@ def _end_of(model: Any, data: Any, geom: int) -> _End:
     else:
         point = centre + np.sign(down.round(6)) * half_sizes
     return _End(geom, data.geom_xpos[geom] + axes @ point, 0.0)
-
-
-def _add_floor(spec: Any, model: Any, data: Any, feet: list[int]) -> float:
-    """Returns the floor's height. A model's own is kept."""
-    moves = model.body_rootid[model.geom_bodyid] == model.body_rootid[model.geom_bodyid[feet[0]]]
-    for number, geom in enumerate(spec.geoms):
-        if moves[number] and number not in feet:
-            geom.contype = geom.conaffinity = 0
-    is_plane = model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)
-    for floor in np.flatnonzero(is_plane & (data.geom_xmat[:, 8] > 0.999)):
-        for foot in feet:
-            spec.geoms[floor].conaffinity |= int(model.geom_contype[foot])
-            spec.geoms[floor].contype |= int(model.geom_conaffinity[foot])
-        return float(data.geom_xpos[floor, 2])
-    # Without the model's own default class, which was written for its robot.
-    spec.worldbody.add_geom(
-        name=None if spec.geom("floor") else "floor",
-        type=mujoco.mjtGeom.mjGEOM_PLANE,
-        size=(0, 0, 0.5),
-        pos=(0, 0, 0),
-        material=_add_scenery(spec),
-        rgba=(1, 1, 1, 1),
-        group=0,
-        condim=3,
-        contype=_ALL_GROUPS,
-        conaffinity=_ALL_GROUPS,
-    )
-    trunk = spec.bodies[model.body_rootid[model.geom_bodyid[feet[0]]]]
-    trunk.add_light(mode=mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM, pos=(0, 0, 3), diffuse=(0.3,) * 3)
-    return 0.0
-
-
-def _add_scenery(spec: Any) -> str:
-    """Daylight, a sky, and tiles that show the robot's speed. Returns the floor's material."""
-    spec.visual.headlight.ambient, spec.visual.headlight.diffuse = (0.55,) * 3, (0.35,) * 3
-    spec.visual.quality.shadowsize = 1024  # halves the time of a video without a GPU
-    kinds, patterns = mujoco.mjtTexture, mujoco.mjtBuiltin
-    for name, kind, pattern, colours in (
-        ("sky", kinds.mjTEXTURE_SKYBOX, patterns.mjBUILTIN_GRADIENT, [(0.7, 0.8, 0.95), (1, 1, 1)]),
-        ("floor", kinds.mjTEXTURE_2D, patterns.mjBUILTIN_CHECKER, [(0.95,) * 3, (0.8, 0.83, 0.87)]),
-    ):
-        texture = spec.add_texture(name=f"rlrun_{name}", type=kind, builtin=pattern)
-        texture.width, texture.height, (texture.rgb1, texture.rgb2) = 256, 256, colours
-    material = spec.add_material(name="rlrun_floor", texuniform=True, texrepeat=(2, 2))
-    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "rlrun_floor"
-    return material.name
 
 
 def _add_foot_sensors(spec: Any, model: Any, data: Any, leg: str, end: _End) -> None:

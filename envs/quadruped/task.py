@@ -12,6 +12,15 @@ from torch import Tensor
 from rlrun.sim import MujocoTask, Random, State, rotations
 
 _WIDTHS = {"clock": 2, "command": 3, "gravity": 3, "gyro": 3, "joint_pos": 12, "joint_vel": 12}
+_NUMBERS = (
+    "kp",
+    "kv",
+    "forward_speed",
+    "sideways_speed",
+    "turn_rate",
+    "gait_frequency",
+    "foot_lift",
+)
 _SECONDS_PER_COMMAND = 5.0
 _SHARE_OF_STANDING = 0.1
 
@@ -21,6 +30,7 @@ class Quadruped(MujocoTask):
     """An action is each joint's target, in radians from the standing pose."""
 
     model: str = "robot.xml"
+    standing: str | None = None  # the keyframe, where its name does not say so
     kp: float | None = None  # by default a servo's own, and for a motor by the robot's size
     kv: float | None = None
     forward_speed: float = 1.0  # the largest commands, in m/s and rad/s
@@ -37,10 +47,17 @@ class Quadruped(MujocoTask):
         from .anatomy import fit_out
 
         spec = super().make_model()
-        self.anatomy = fit_out(spec, self.kp, self.kv)
+        self.anatomy = fit_out(spec, self.standing, self.kp, self.kv)
         return spec
 
     def __post_init__(self) -> None:
+        for name in _NUMBERS:
+            value = getattr(self, name)
+            is_valid = isinstance(value, int | float) and (
+                value > 0 if name == "kp" else value >= 0
+            )
+            if not is_valid and not (value is None and name in ("kp", "kv")):
+                raise ValueError(f"{name} must be a positive number.")
         model, body = self.mj_model, self.anatomy
         self.stance = torch.tensor(body.stance, dtype=torch.float32)
         self.angles = torch.tensor(body.stance[model.jnt_qposadr[body.joints]], dtype=torch.float32)

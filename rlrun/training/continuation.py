@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Mapping
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from rlrun.config.keys import differing_keys, flatten, is_under, spell
@@ -23,6 +24,7 @@ from rlrun.runs.folder import CONFIG, Run
 from rlrun.runs.meta import describe_hardware
 from rlrun.training.resources import Resources, all_have_device
 
+_MODEL = "env.kwargs.model"  # of a MujocoTask, whose file may have moved
 RESUME_KEYS = (*LENGTH_KEYS, *MACHINE_KEYS, "env.physics", *NEUTRAL_KEYS)
 
 
@@ -62,7 +64,7 @@ def require_same_request(run: Run, requested: Config) -> dict[str, Any]:
 
 def check_resume_keys(changes: Mapping[str, Any]) -> None:
     for key, value in changes.items():
-        if not is_under(key, RESUME_KEYS):
+        if not is_under(key, RESUME_KEYS) and key != _MODEL:
             raise UsageError(
                 f"{key}={spell(value)} cannot change in a run that has begun; only "
                 f"{', '.join(RESUME_KEYS)} can. For a new run that starts from this one's "
@@ -80,6 +82,8 @@ def continued_config(
     recorded = recorded_config(run)
     if checkpoint:
         _check_checkpoint(run, recorded, checkpoint, resources)
+    if _MODEL in changes:
+        changes = {**changes, _MODEL: _moved_model(recorded, changes[_MODEL])}
     config = changed(recorded, changes)
     if checkpoint and config.steps != recorded.steps and config.steps <= checkpoint["step"]:
         raise UsageError(
@@ -116,6 +120,17 @@ def note_if_inexact(
         note(f"The run goes on with {', '.join(moved)}, so its result is no longer bit-exact.")
 
 
+def _moved_model(recorded: Config, new: Any) -> str:
+    old = Path(str(recorded.env.kwargs.get("model")))
+    if recorded.env.kind != "task" or not old.is_absolute() or old.exists():
+        raise UsageError(
+            f"{_MODEL}={spell(new)} cannot change in a run that has begun, unless a MujocoTask's "
+            "file has moved. For a new run that starts from this one's policy, use: rlrun train "
+            "init_from=RUN"
+        )
+    return str(Path(str(new)).expanduser().absolute())
+
+
 def _first_request(run: Run) -> dict[str, Any]:
     return upgraded_request(run.meta.get("requested", {}))
 
@@ -140,7 +155,7 @@ def _check_checkpoint(
     saved = flatten(stored)
     # A resume may have upgraded the config, and have been killed before its first checkpoint.
     is_upgraded = is_of_format_1(checkpoint["config"]) and not is_of_format_1(run.config_values)
-    may_differ = (*RESUME_KEYS, *(("latency", "randomize") if is_upgraded else ()))
+    may_differ = (*RESUME_KEYS, _MODEL, *(("latency", "randomize") if is_upgraded else ()))
     for key in differing_keys(stored, recorded.plain()):
         is_settled_later = key == "episode_cap" and recorded.episode_cap == AUTO
         if key in saved and not is_under(key, may_differ) and not is_settled_later:

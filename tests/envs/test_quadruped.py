@@ -50,12 +50,18 @@ def with_floor(xml):
     return xml.replace("<worldbody>", f"<worldbody>{floor}")
 
 
+def on_a_slab(xml):
+    slab = '<geom type="box" size="1 1 0.1" pos="0 0 0.05" conaffinity="1"/>'
+    wall = '<geom type="box" size="0.1 9 1" pos="9 0 0" conaffinity="1"/>'
+    return xml.replace("<worldbody>", f"<worldbody>{slab}{wall}")
+
+
 def without_names(xml):
     return re.sub(r'<(body|geom|position|freejoint|key) name="\w+"', r"<\1", xml)
 
 
 def with_a_keyframe_in_the_air(xml):
-    lying = '<key name="folded" qpos="0 0 0.1 1 0 0 0' + "  0 1.5 -2.7" * 4 + '"/>'
+    lying = '<key name="stand_down" qpos="0 0 0.1 1 0 0 0' + "  0 1.5 -2.7" * 4 + '"/>'
     turned = xml.replace("0 0 0.315 1 0 0 0", "3 1 0.9 0.6 0 0 0.8")
     return turned.replace("<keyframe>", f"<keyframe>{lying}")
 
@@ -73,6 +79,7 @@ def observations(overrides, actions):
         with_actuators_reversed,
         with_motors,
         with_floor,
+        on_a_slab,
         without_names,
         with_a_keyframe_in_the_air,
     ],
@@ -146,6 +153,8 @@ def test_a_lopsided_robot_has_no_mirror_image():
         ('<position name="RR_calf".*/>', "", "has 11 actuators, on 11 hinges"),
         ('joint="RR_calf" class', 'joint="RL_calf" class', "has 12 actuators, on 11 hinges"),
         ("<freejoint.*/>|<key .*/>", "", "has 0 free joints"),
+        ('<key name="home"(.*)', r'<key name="a"\1<key name="b"\1', "standing=NAME. It has: a, b"),
+        ("<worldbody>", '<worldbody><geom name="hill" size="0.2" contype="1"/>', "stands on hill"),
         ('contype="1"', "", "has no geom that collides on FL_calf"),
         ('pos="0.19 0.05 0"', 'pos="-0.3 0.05 0"', "does not have a leg at each corner"),
     ],
@@ -154,6 +163,39 @@ def test_a_model_that_does_not_fit_is_refused_with_its_reason(pattern, replaceme
     model = saved(re.sub(pattern, replacement, OWN.read_text()))
     result = cli(f"train {TINY['ppo']} env=quadruped {model}")
     assert result.status == 2 and message in result.err, result.err
+
+
+@pytest.mark.parametrize("setting", ["kp=0", "kv=-1", "gait_frequency=fast"])
+def test_a_setting_that_is_no_positive_number_is_refused(setting):
+    result = cli(f"train {TINY['ppo']} env=quadruped +env.kwargs.{setting}")
+    assert result.status == 2 and "must be a positive number" in result.err
+
+
+def test_its_commands_can_grow_over_a_run(train):
+    run = train("env=quadruped +env.ramp.forward_speed=0.2..1 +env.draw.gait_frequency=2.0..3.0")
+    assert run.summary["status"] == "finished"
+
+
+def test_a_run_keeps_to_its_own_model_file(train, monkeypatch):
+    """Even one with the default's name, from another folder, and after it has moved."""
+    heavier = OWN.read_text().replace('mass="5.2"', 'mass="8"')
+    given, own = "env=quadruped +env.kwargs.model=robot.xml steps=1", Path("robot.xml").absolute()
+    assert "robot.xml does not exist" in cli(f"train {TINY['ppo']} {given}").err
+    own.write_text(heavier)
+    run = train(given)
+    assert run.summary["return_mean"] != train("env=quadruped steps=1").summary["return_mean"]
+
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    Path("robot.xml").write_text(OWN.read_text())
+    assert cli(f"eval {run} --json").json()["return_mean"] == run.summary["return_mean"]
+    assert "cannot change" in cli(f"resume {run} steps=128 +env.kwargs.model=robot.xml").err
+    own.rename("moved.xml")
+    assert "+env.kwargs.model=FILE" in cli(f"resume {run} steps=128").err
+    moved = cli(f"resume {run} steps=128 +env.kwargs.model=moved.xml")
+    assert moved.status == 0 and "bit for bit" not in moved.out + moved.err
+    Path("moved.xml").write_text(OWN.read_text())
+    assert "the MuJoCo model has changed" in "".join(cli(f"resume {run} steps=192")[1:])
 
 
 def test_the_speed_error_is_the_distance_from_the_command_in_the_trunks_frame():

@@ -1,7 +1,7 @@
 """Refuses what a `MujocoTask` returns if the simulation could not take it, or would ignore it."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from rlrun.core.tensors import Tensors
@@ -38,12 +38,32 @@ def checked_controls(controls: Any, robot: Robot, checks: Checks) -> Tensors:
 
 @contextlib.contextmanager
 def unchanged_fields(fields: Tensors, checks: Checks) -> Iterator[None]:
-    """Notices a write in place. Inference mode counts none, but a task's first call is outside."""
-    versions = {name: x._version for name, x in fields.items() if not x.is_inference()}
+    changed = _watch(fields)
     yield
-    for name, version in versions.items():
-        if fields[name]._version != version:
-            raise UsageError(changed_field(name, checks))
+    for name in changed():
+        raise UsageError(changed_field(name, checks))
+
+
+@contextlib.contextmanager
+def unchanged_by_control(state: Tensors, robot: Robot, checks: Checks) -> Iterator[None]:
+    changed = _watch(state)
+    yield
+    for name in changed() - {*robot.fields}:
+        raise UsageError(
+            f"{checks.name('control')} changes the state's {name}, which would be lost. Only "
+            "step() can, so compute the new value in a method that both call."
+        )
+
+
+def _watch(values: Tensors) -> Callable[[], set[str]]:
+    """Tells which have changed since."""
+    # Inference mode counts no write in place, but a task's first call is outside it.
+    before = dict(values)
+    versions = {name: x._version for name, x in values.items() if not x.is_inference()}
+    return lambda: {
+        *(name for name, x in values.items() if before.get(name) is not x),
+        *(name for name, version in versions.items() if before[name]._version != version),
+    }
 
 
 def changed_field(name: str, checks: Checks) -> str:

@@ -17,7 +17,13 @@ from rlrun.engine import exact_arithmetic, is_surely_false
 from rlrun.errors import UsageError
 from rlrun.sim.contract import Batch, Transition
 from rlrun.sim.mujoco import format_1
-from rlrun.sim.mujoco.checks import changed_field, checked_controls, checked_start, unchanged_fields
+from rlrun.sim.mujoco.checks import (
+    changed_field,
+    checked_controls,
+    checked_start,
+    unchanged_by_control,
+    unchanged_fields,
+)
 from rlrun.sim.mujoco.engines import Engines
 from rlrun.sim.mujoco.fields import PREVIOUS
 from rlrun.sim.mujoco.physics import Layout
@@ -114,10 +120,7 @@ class MujocoEnv(TaskEnv):
     def why_inexact(self) -> str | None:
         if self._is_from_format_1:
             return "this release draws the starts of later episodes in another way"
-        if self.physics.saved_by != self.physics.name:
-            return f"the physics is now {self.physics.name} in place of {self.physics.saved_by}"
-        is_on_gpu = self.physics.name == "warp" and self.batch.device.type == "cuda"
-        return "Warp does not repeat on a GPU" if is_on_gpu else None
+        return self.physics.why_inexact()
 
     def pose(self) -> dict[str, np.ndarray]:
         outputs = self.physics.outputs
@@ -174,7 +177,8 @@ class MujocoEnv(TaskEnv):
         state = state or self.state.tensors
         given = {key: value.clone() for key, value in own_entries(state).items()}
         arguments = (given, self._decoded(action), Random(noise, "control"))
-        controls = self._call(self._task.control, state, *arguments)
+        with unchanged_by_control(given, self._robot, self._checks):
+            controls = self._call(self._task.control, state, *arguments)
         return checked_controls(controls, self._robot, self._checks)
 
     def _write_controls(self, controls: Tensors, noise: Noise) -> None:

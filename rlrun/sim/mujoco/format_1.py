@@ -22,5 +22,5 @@ def read_worlds(
     draws = [list(draw_factors(ranges, env, seed).values()) for env, seed in enumerate(seeds_now)]
     start = mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_TIME)
     qpos, qvel = states[:, start : start + model.nq + model.nv].split([model.nq, model.nv], 1)
-    physics = {"engine": "batch", "states": states, "draws": torch.tensor(draws)}
+    physics = {"states": states, "draws": torch.tensor(draws)}
     return physics, {"qpos": qpos, "qvel": qvel}, ages

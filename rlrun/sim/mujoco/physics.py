@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from rlrun.core.tensors import Tensors
 from rlrun.sim.contract import Batch
+from rlrun.sim.mujoco.parameters import fingerprint
 from rlrun.sim.mujoco.randomization import Randomizer
 from rlrun.sim.mujoco.robot import Robot
 
@@ -43,7 +44,8 @@ class Physics(nn.Module):
         self._draws = torch.ones(size, randomizer.width)
         self._restarts = torch.zeros(size, dtype=torch.bool)
         self._has_failed = torch.zeros(size, dtype=torch.bool)
-        self.saved_by: str | None = None  # the engine whose state was loaded
+        self._origin = {"engine": self.name, "model": fingerprint(robot.model)}
+        self._loaded_origin = self._origin
 
     def step(self) -> None:
         """Advance the worlds by `controls`, and bring `outputs` up to date."""
@@ -70,11 +72,21 @@ class Physics(nn.Module):
     def check(self) -> None:
         """Raise if an earlier step went wrong in a way that it could not report then."""
 
+    def why_inexact(self) -> str | None:
+        """Why the loaded worlds will not move as they would have."""
+        loaded = self._loaded_origin
+        if loaded["model"] != self._origin["model"]:
+            return "the MuJoCo model has changed"
+        if loaded["engine"] != self.name:
+            return f"the physics is now {self.name} in place of {loaded['engine']}"
+        return None
+
     def get_extra_state(self) -> dict[str, Any]:
-        return {"engine": self.name, "states": self._states(), "draws": self._draws.clone()}
+        return {"origin": self._origin, "states": self._states(), "draws": self._draws.clone()}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.saved_by, saved, present = state["engine"], state["states"], self._states()
+        self._loaded_origin = state.get("origin", self._origin)  # which format 1 lacks
+        saved, present = state["states"], self._states()
         if saved.shape != present.shape or state["draws"].shape != self._draws.shape:
             raise RuntimeError("The MuJoCo model has other parts than it had.")
         if self._randomizer.width:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,14 @@ from torch import Tensor
 
 from rlrun.core.tensors import lasting
 from rlrun.errors import UsageError
+from rlrun.sim.mujoco.contact_sensors import Contacts, add_contact_sensors
 from rlrun.sim.mujoco.fields import ALWAYS_READ, FIELDS, NONE, PLACEMENTS, PREVIOUS, VELOCITY
 from rlrun.sim.mujoco.log import warning_once
 from rlrun.sim.mujoco.names import matching, names_of, suggestions
 from rlrun.sim.task.interface import State
 
-Contacts = Mapping[str, str | tuple[str, str]]
 Names = Sequence[str | int]
 
-_FORCE, _NET_FORCE = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3
 _PREFIXES = ("actuator_", "site_", "geom_", "ten_", "sensor")  # which MuJoCo's named views drop
 
 # Published models, Gymnasium's among them, still have attributes that MuJoCo plans to drop.
@@ -28,8 +28,6 @@ warnings.filterwarnings("ignore", ".* is deprecated", module=__name__)
 
 
 def read_spec(path: Path) -> Any:
-    if not path.is_file():
-        raise UsageError(f"The model {path.absolute()} does not exist.")
     try:
         return mujoco.MjSpec.from_file(str(path))
     except ValueError as error:
@@ -67,12 +65,11 @@ class Robot:
             spec = make_spec()
             if not isinstance(spec, mujoco.MjSpec):
                 raise UsageError(f"{task_name}.make_model() must return a mujoco.MjSpec.")
-            compiled(spec, self._title)  # a copy would drop what refers to a wrong name
+            as_given = compiled(spec, self._title)  # a copy would drop what has a wrong name
             spec = spec.copy()
             for body in spec.bodies:
                 body.simple = False  # or its centre of mass could not be moved
-            for name, parts in contacts.items():
-                self._add_contact_sensor(spec, name, parts)
+            add_contact_sensors(spec, as_given, contacts, task_name)
             triggers = {FIELDS[name].sensor for name in self.fields} - {None}
             for sensor in sorted(triggers, key=str):
                 spec.add_sensor(type=sensor, objtype=mujoco.mjtObj.mjOBJ_BODY, objname="world")
@@ -116,6 +113,8 @@ class Robot:
         rows = values.reshape(len(values), -1)
         if not names:
             return rows
+        if not all(isinstance(name, str | Integral) for name in names):
+            raise UsageError(f"Give the parts of {field} one by one, as in *names, not {names}.")
         key = (field, names, values.device)
         if key not in self._selectors:
             columns = self.columns(field, names)
@@ -147,23 +146,6 @@ class Robot:
     def placeable(self, names: Iterable[str]) -> list[str]:
         """Those that `start` can set. In a model without activations, `act` is any other name."""
         return [name for name in PLACEMENTS if name in names and self.at_rest[name].numel()]
-
-    def _add_contact_sensor(self, spec: Any, name: str, parts: str | tuple[str, str]) -> None:
-        # MuJoCo gives the force that the first part exerts on the second.
-        own, other = (parts, None) if isinstance(parts, str) else parts
-        sensor = spec.add_sensor(
-            name=name, type=mujoco.mjtSensor.mjSENS_CONTACT, intprm=[_FORCE, _NET_FORCE, 1]
-        )
-        sensor.reftype, sensor.refname = self._type_of(spec, own), own
-        if other:
-            sensor.objtype, sensor.objname = self._type_of(spec, other), other
-
-    def _type_of(self, spec: Any, name: str) -> Any:
-        if spec.geom(name):
-            return mujoco.mjtObj.mjOBJ_GEOM
-        if spec.body(name):
-            return mujoco.mjtObj.mjOBJ_BODY
-        raise self._not_found("geom or body", name, [x.name for x in (*spec.geoms, *spec.bodies)])
 
     def _not_found(self, kind: str, name: str, known: Sequence[str]) -> UsageError:
         return UsageError(f"{self._title} has no {kind} named {name}. {suggestions(name, known)}")

@@ -14,7 +14,8 @@ from rlrun.errors import UsageError
 from rlrun.sim.task.interface import Random, State, Task
 
 if TYPE_CHECKING:
-    from rlrun.sim.mujoco.robot import Contacts, Robot
+    from rlrun.sim.mujoco.contact_sensors import Contacts
+    from rlrun.sim.mujoco.robot import Robot
 
 _MOST_SUBSTEPS = 10_000
 
@@ -44,7 +45,11 @@ class MujocoTask(Task):
         # Any other path was given as an argument, or in a notebook.
         source = owners and getattr(inspect.getmodule(owners[-1]), "__file__", None)
         folder = Path(source).parent if source else Path()
-        return read_spec(folder / Path(self.model).expanduser())
+        path = folder / Path(self.model).expanduser()
+        if not path.is_file():
+            hint = "" if owners else " Give its place as +env.kwargs.model=FILE."
+            raise UsageError(f"The model {path.absolute()} does not exist.{hint}")
+        return read_spec(path)
 
     def start(self, random: Random) -> State:
         """The task's own first state. `qpos` and `qvel`, where given, place the robot."""

@@ -23,6 +23,9 @@ from rlrun.sim.mujoco.robot import Robot
 _Overflow = mujoco_warp.OverflowType
 # A solver that stops at its limit is no fault, and a bad acceleration ends only its episode.
 _FAULTS = int(_Overflow.ALL & ~(_Overflow.ITERATIONS | _Overflow.LS_ITERATIONS | _Overflow.BADQACC))
+_FOR_LACK_OF_CONTACTS = sum(
+    _Overflow[x] for x in ["NEFC", "NJMAX_NNZ", "BROADPHASE", "NARROWPHASE", "CCD"]
+)
 # The fields from which `set_const` derives others, and those.
 _INERTIAL = {"body_mass", "body_ipos", "dof_armature", "actuator_armature", "actuator_gear"}
 _DERIVED = "body_subtreemass body_invweight0 dof_invweight0 tendon_invweight0 actuator_acc0"
@@ -35,7 +38,7 @@ def why_not_on_warp(model: Any) -> str | None:
     try:
         with warp.ScopedDevice("cpu"):
             mujoco_warp.put_model(model)
-    except NotImplementedError as error:
+    except (NotImplementedError, ValueError) as error:
         return str(error).rstrip(".")
     return None
 
@@ -100,11 +103,20 @@ class WarpPhysics(Physics):
 
     def check(self) -> None:
         if bits := int(np.bitwise_or.reduce(self._faults.numpy(force=True))):
+            fix = (
+                f"Raise their number for each env, as in env.max_contacts={2 * self._max_contacts}"
+                if bits & _FOR_LACK_OF_CONTACTS
+                else "No setting of rlrun sizes that buffer. Simplify the model's contacts, or "
+                "take env.physics=batch"
+            )
             raise RunError(
                 f"The contacts overflowed Warp's buffers ({_Overflow(bits).name}), so some were "
-                f"dropped. Raise their number for each env, as in env.max_contacts="
-                f"{2 * self._max_contacts}, which `rlrun resume` takes too."
+                f"dropped. {fix}, which `rlrun resume` takes too."
             )
+
+    def why_inexact(self) -> str | None:
+        on_gpu = "Warp does not repeat on a GPU" if self._device.is_cuda else None
+        return super().why_inexact() or on_gpu
 
     def _step(self) -> None:
         for substep in range(self._layout.substeps):

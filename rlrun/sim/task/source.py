@@ -84,7 +84,8 @@ def load_task(config: TaskConfig) -> Task:
         missing = ", ".join(sorted(task_class.__abstractmethods__))
         raise UsageError(f"env.target={config.target} must define {missing}.")
     try:
-        task = new_task(task_class, config.kwargs)
+        located = config.located_model() if issubclass(task_class, MujocoTask) else {}
+        task = new_task(task_class, config.kwargs | located)
     except UsageError:
         raise
     except (TypeError, ValueError) as error:

@@ -160,6 +160,10 @@ FAULTS = {
     "fields = ('xmat',)": "Use a quaternion",
     "camera = 'side'": "no camera named side",
     "contacts = {'hit': 'slde'}": "no geom or body named slde. Did you mean sled?",
+    "contacts = {'hit': 'sled'}": "sled can never touch anything",
+    "contacts = ('sled',)": "must be a dict",
+    "observe = lambda self, s: self.read(s, 'qpos', ['x', 'y'])": "one by one",
+    f"{CONTROL} state.update(filtered=action) or dict(ctrl=action)": "changes the state's filtered",
     "action_space = unbounded(3)": "with the shape (1,)",
     f"{START} dict(qpos=random.uniform(shape=(3,)))": "qpos as a tensor of shape [envs, 2]",
     f"{START} dict(qpos=self.keyframe('home'))": "no keyframe named home",
@@ -202,6 +206,16 @@ def test_a_fault_in_a_task_is_named(member, message, monkeypatch):
 def test_a_setting_that_would_not_apply_is_refused(overrides, message):
     result = cli(f"train {TINY['ppo']} {overrides}")
     assert result.status == 2 and message in result.err, result.err
+
+
+def test_a_contact_goes_to_a_body_whose_namesake_is_only_for_show(monkeypatch):
+    shell = '<geom name="puck" size="0.06" mass="0" contype="0" conaffinity="0"/>'
+    monkeypatch.setattr(
+        robots, "ARM", ARM.replace('<geom name="ball"', f'{shell}<geom name="ball"')
+    )
+    with Driver(robot("Seeing"), size=1) as driver:
+        driver.reset()
+        assert [driver.step() for _ in range(5)][-1].obs["vector"][0, -2] == 1
 
 
 def test_a_tasks_own_parameter_reaches_its_control():
