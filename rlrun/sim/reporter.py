@@ -7,6 +7,7 @@ from torch import Tensor
 
 from rlrun.core.reports import BLOW_UP, INFO, REWARD, SUCCESS, SUCCESS_NAMES
 from rlrun.core.tensors import Tensors
+from rlrun.engine import is_surely_false
 from rlrun.sim.contract import Batch, Reports
 
 
@@ -32,9 +33,12 @@ class Reporter:
         self._is_counted.fill_(True)
 
     def add_step(self, values: Mapping[str, Tensor], done: Tensor) -> None:
+        all_go_on = self._autoreset and is_surely_false(done)
         for part in self._parts:
             running = part.advanced(torch.stack([values[tag].float() for tag in part.tags]))
-            if self._autoreset:
+            if all_go_on:
+                part.running.copy_(running)
+            elif self._autoreset:
                 part.end(running, done)
                 part.running.copy_(torch.where(done, 0.0, running))
             else:

@@ -196,7 +196,10 @@ class MujocoEnv(TaskEnv):
         blew_up = ~is_sound | self.physics.has_failed()
         is_held = blew_up if self.batch.autoreset else blew_up | ~self.physics.is_running
         fields = {PREVIOUS + name: before[name] for name in self._robot.previous}
-        fields |= select_rows(is_held, before, {name: outputs[name] for name in self._fields})
+        if is_surely_false(is_held):
+            fields |= {name: outputs[name].clone() for name in self._fields}
+        else:
+            fields |= select_rows(is_held, before, {name: outputs[name] for name in self._fields})
         with unchanged_fields(fields, self._checks):
             after, reward, terminated, reported = super()._step(before | fields, noise)
         if not is_surely_false(blew_up):
