@@ -180,12 +180,11 @@ GPU = {
         ("mjlab's rsl_rl",),
         needs="mjlab",
     ),
-    # rlrun's own task on Warp, beside the same robot's size and job in mjlab.
+    # The job of the row above. It has no peer here, since mjlab needs an older MuJoCo.
     "quadruped": Workload(
-        Job(_GO1, 4096, 24, epochs=5, **_ROBOT_NET),
+        Job("Quadruped", 4096, 24, epochs=5, **_ROBOT_NET),
         "env=quadruped env.physics=warp",
         10_000_000,
-        ("mjlab's rsl_rl",),
         needs="mujoco_warp",
     ),
 }
