@@ -80,10 +80,10 @@ endif
 	$(BIN)/python $(PIP) -c constraints.txt -e ".[$(EXTRAS)]"
 	touch $@
 
-# mjlab needs other versions of three packages than the rest does, so it lives apart.
+# mjlab needs other versions of some packages than the rest does, so it lives apart.
 .venv-mjlab/.installed: $(SOURCES)
 	$(PYTHON) -m venv .venv-mjlab
-	grep -Ev '^(mujoco|cloudpickle|rich)==' constraints.txt > .venv-mjlab/constraints.txt
+	grep -Ev '^(mujoco|mujoco-warp|warp-lang|cloudpickle|rich)==' constraints.txt > .venv-mjlab/constraints.txt
 	.venv-mjlab/bin/python $(PIP) -c .venv-mjlab/constraints.txt -e ".[mjlab,export]" pytest hypothesis
 	touch $@
 

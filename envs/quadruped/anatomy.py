@@ -103,9 +103,8 @@ def _standing(model: Any, base: int, keyframe: str | None) -> Any:
     quats = model.key_qpos[:, model.jnt_qposadr[base] + 3 :][:, :4] ** 2
     is_level = quats[:, 1:3].sum(1) <= 0.01 * quats.sum(1)
     if keyframe is None:
-        usual = [
-            n for x in _STANDING_KEYFRAMES for n, name in enumerate(names) if name.lower() == x
-        ]
+        plain = [name.rpartition("/")[2].lower() for name in names]  # without an attached prefix
+        usual = [plain.index(name) for name in _STANDING_KEYFRAMES if name in plain]
         found = usual[:1] or np.flatnonzero(is_level | (len(names) == 1)).tolist()
     else:
         found = [number for number, name in enumerate(names) if name == keyframe]

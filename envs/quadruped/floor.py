@@ -8,6 +8,8 @@ import numpy as np
 from rlrun.errors import UsageError
 
 _ALL_GROUPS = 2**31 - 1
+_LEVEL = 1 - 1e-8  # the cosine of a slope of 0.14 mm in a metre
+_SURFACE = "contype conaffinity condim priority friction solref solimp margin gap material rgba"
 _PLANE, _BOX = int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_BOX)
 
 
@@ -22,24 +24,26 @@ def put_on_floor(spec: Any, model: Any, data: Any, feet: list[int]) -> float:
         _add_floor(spec, spec.bodies[trunk])
         return 0.0
     own, floor = ground[0], spec.geoms[ground[0]]
-    if len(ground) > 1 or model.geom_type[own] not in (_PLANE, _BOX) or not _is_level(data)[own]:
+    rises = data.geom_xmat[own, 6:]  # how far each of its axes points up
+    is_slab = model.geom_type[own] == _BOX and abs(rises).max() > _LEVEL
+    if len(ground) > 1 or not (is_slab or (model.geom_type[own] == _PLANE and rises[2] > _LEVEL)):
         names = ", ".join(model.geom(each).name or f"geom {each}" for each in ground)
         raise UsageError(
             f"This model stands on {names}. env=quadruped takes one level plane or box as its "
             "floor, or adds a floor if there is none."
         )
-    half_height = model.geom_size[own, 2] * (model.geom_type[own] == _BOX)
-    if half_height:
-        floor.pos += half_height * data.xmat[model.geom_bodyid[own], 6:]
-        floor.type, floor.size = mujoco.mjtGeom.mjGEOM_PLANE, (0, 0, 0.5)
     for foot in feet:
         floor.conaffinity |= int(model.geom_contype[foot])
         floor.contype |= int(model.geom_conaffinity[foot])
-    return float(data.geom_xpos[own, 2] + half_height)
-
-
-def _is_level(data: Any) -> np.ndarray:
-    return data.geom_xmat[:, 8] > 0.9999
+    height = float(data.geom_xpos[own, 2] + is_slab * abs(rises) @ model.geom_size[own])
+    if is_slab:
+        plane = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 0.5))
+        plane.pos, name = (0, 0, height), floor.name
+        for setting in _SURFACE.split():
+            setattr(plane, setting, getattr(floor, setting))
+        spec.delete(floor)
+        plane.name = name  # which explicit pairs go by
+    return height
 
 
 def _ground_below(model: Any, data: Any, point: np.ndarray) -> list[int]:
@@ -49,7 +53,7 @@ def _ground_below(model: Any, data: Any, point: np.ndarray) -> list[int]:
     reach = np.einsum("gij,gj->gi", abs(axes), model.geom_aabb[:, 3:])
     is_below = (abs(centres - point) < reach)[:, :2].all(1) & ((centres - reach)[:, 2] < point[2])
     is_ground = np.where(model.geom_type == _PLANE, axes[:, 2, 2] > 0.5, is_below)
-    is_fixed = model.body_weldid[model.geom_bodyid] == 0
+    is_fixed = model.body_dofnum[model.body_weldid[model.geom_bodyid]] == 0
     return np.flatnonzero(is_ground & is_fixed & can_collide(model)).tolist()
 
 

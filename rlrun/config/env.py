@@ -1,6 +1,5 @@
 """The `env` group. Its options are of three kinds."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -72,12 +71,6 @@ class TaskConfig(_CodedEnv):
         super().check()
         if not self.target:
             raise UsageError("env=task needs env.target=module:Class.")
-
-    def located_model(self) -> dict[str, str]:
-        """A MujocoTask's `model` argument as an absolute path, if it names a file."""
-        given = self.kwargs.get("model")
-        is_file = isinstance(given, str) and (given.endswith(".xml") or Path(given).is_file())
-        return {"model": str(Path(str(given)).expanduser().absolute())} if is_file else {}
 
     def check_suits(self, has_physics: bool) -> None:
         """Refuse the settings that this kind of task would ignore."""

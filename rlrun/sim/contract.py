@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -271,3 +272,4 @@ class Simulator(NamedTuple):
     # For a MuJoCo task: why its physics could not move to a GPU, and a scene for a viewer.
     why_not_on_gpu: Callable[[], str | None] = lambda: None
     make_scene: Callable[[], "Scene"] | None = None
+    given_model: Path | None = None  # the whole path of the file that its `env.kwargs` name

@@ -18,8 +18,8 @@ def take_in(config: Config) -> tuple[Config, Simulator, Review]:
     """Open the simulator for a new run. Returns the config as that run is to store it."""
     if not isinstance(config.env, GymConfig):
         simulator = open_simulator(config.env)
-        if isinstance(config.env, TaskConfig) and simulator.make_scene:
-            config = changed(config, {"env.kwargs": config.env.kwargs | config.env.located_model()})
+        if simulator.given_model:
+            config = changed(config, {"env.kwargs.model": str(simulator.given_model)})
         return config, simulator, simulator.review()
     from rlrun.sim.gym.intake import take_in_gym
 

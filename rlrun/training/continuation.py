@@ -122,13 +122,14 @@ def note_if_inexact(
 
 def _moved_model(recorded: Config, new: Any) -> str:
     old = Path(str(recorded.env.kwargs.get("model")))
-    if recorded.env.kind != "task" or not old.is_absolute() or old.exists():
+    path = Path(str(new)).expanduser().absolute()
+    if recorded.env.kind != "task" or not old.is_absolute() or (old.exists() and old != path):
         raise UsageError(
             f"{_MODEL}={spell(new)} cannot change in a run that has begun, unless a MujocoTask's "
             "file has moved. For a new run that starts from this one's policy, use: rlrun train "
             "init_from=RUN"
         )
-    return str(Path(str(new)).expanduser().absolute())
+    return str(path)
 
 
 def _first_request(run: Run) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import torch
 import rlrun
 from harness import ROOT, TINY, Driver, cli, tiny_config
 from rlrun.envs.quadruped import Quadruped
+from rlrun.envs.quadruped.anatomy import LEGS
 
 OWN = ROOT / "envs/quadruped/robot.xml"
 CALM = "env=quadruped randomize=null latency.sensors=null latency.obs.lag=0 latency.action.lag=0"
@@ -56,6 +57,15 @@ def on_a_slab(xml):
     return xml.replace("<worldbody>", f"<worldbody>{slab}{wall}")
 
 
+def on_a_slab_in_a_turned_frame(xml):
+    slab = '<geom name="slab" type="box" size="1 0.1 1" pos="0 0.05 0"/>'
+    pairs = "".join(
+        f'<pair geom1="slab" geom2="{leg}_foot" friction="0.8 0.8" solref="0.01"/>' for leg in LEGS
+    )
+    xml = xml.replace("<worldbody>", f'<worldbody><frame quat="1 1 0 0">{slab}</frame>')
+    return xml.replace("<actuator>", f"<contact>{pairs}</contact><actuator>")
+
+
 def without_names(xml):
     return re.sub(r'<(body|geom|position|freejoint|key) name="\w+"', r"<\1", xml)
 
@@ -80,6 +90,7 @@ def observations(overrides, actions):
         with_motors,
         with_floor,
         on_a_slab,
+        on_a_slab_in_a_turned_frame,
         without_names,
         with_a_keyframe_in_the_air,
     ],
@@ -195,7 +206,7 @@ def test_a_run_keeps_to_its_own_model_file(train, monkeypatch):
     moved = cli(f"resume {run} steps=128 +env.kwargs.model=moved.xml")
     assert moved.status == 0 and "bit for bit" not in moved.out + moved.err
     Path("moved.xml").write_text(OWN.read_text())
-    assert "the MuJoCo model has changed" in "".join(cli(f"resume {run} steps=192")[1:])
+    assert "the model has changed" in "".join(cli(f"resume {run} steps=192")[1:])
 
 
 def test_the_speed_error_is_the_distance_from_the_command_in_the_trunks_frame():

@@ -30,8 +30,9 @@ def add_contact_sensors(spec: Any, model: Any, contacts: Contacts, task_name: st
     pairs = possible_contacts(model)
     pairs = np.hstack([pairs, pairs[::-1]])
     for name, given in contacts.items():
-        label, names = f"{task_name}.contacts has {name}", np.atleast_1d(given).tolist()
-        if len(names) not in (1, 2):
+        label = f"{task_name}.contacts has {name}"
+        names = [*given] if isinstance(given, tuple | list) else [given]
+        if len(names) not in (1, 2) or not all(isinstance(each, str) for each in names):
             raise UsageError(f"{label}, which must name one geom or body, or two.")
         if name in names_of(model, "sensor"):
             raise UsageError(f"{label}, but its model already has a sensor of that name.")

@@ -9,7 +9,7 @@ from rlrun.sim.mujoco.env import MujocoEnv
 from rlrun.sim.mujoco.parameters import PARAMETERS, parameters_of
 from rlrun.sim.mujoco.parts import AMOUNTS, parts_for
 from rlrun.sim.mujoco.scene import Scene
-from rlrun.sim.mujoco.task import MujocoTask, robot_of
+from rlrun.sim.mujoco.task import MujocoTask, given_model, robot_of
 from rlrun.sim.task.opening import open_task
 from rlrun.sim.task.source import TaskSource
 
@@ -30,4 +30,5 @@ def open_mujoco_task(source: TaskSource, task: MujocoTask) -> Simulator:
         spec=spec,
         why_not_on_gpu=engines.why_not_on_gpu,
         make_scene=functools.partial(Scene, model, task.camera),
+        given_model=given_model(task),
     )

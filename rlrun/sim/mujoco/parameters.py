@@ -1,6 +1,7 @@
 """The physical parameters of a MuJoCo model that can be drawn anew for each episode."""
 
 import operator
+import re
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -43,15 +44,10 @@ PARAMETERS = {
 }
 # A Gymnasium env may set its own physics, and rlrun recognizes that only for these.
 OF_GYMNASIUM_ENVS = ("mass", "friction", "motor_strength")
-_DYNAMICS = """
-    opt.timestep opt.gravity opt.integrator opt.cone opt.impratio opt.density opt.viscosity qpos0
-    key_qpos body_pos body_quat body_ipos body_mass body_inertia jnt_pos jnt_axis jnt_range
-    jnt_stiffness dof_armature dof_damping dof_frictionloss geom_pos geom_quat geom_size
-    geom_contype geom_conaffinity geom_condim geom_friction geom_solref geom_solimp site_pos
-    site_quat pair_friction eq_data tendon_stiffness tendon_damping tendon_range actuator_trnid
-    actuator_gear actuator_dynprm actuator_gainprm actuator_biasprm actuator_ctrlrange
-    actuator_forcerange sensor_type sensor_objid
-"""
+_DYNAMICS = re.compile(
+    r"(body|jnt|dof|geom|site|pair|exclude|eq|tendon|wrap|actuator|sensor|flex|hfield)_"
+    r"(?!rgba|matid|group|user|pathadr)|qpos|key_qpos|mesh_vert$"
+)
 
 
 def parameters_of(model: Any, names: Iterable[str] = OF_GYMNASIUM_ENVS) -> tuple[str, ...]:
@@ -75,9 +71,9 @@ def field_of(model: Any, name: str) -> np.ndarray:
 
 def fingerprint(model: Any) -> int:
     """A checksum of what decides how a model moves. Its looks and its memory are no part of it."""
-    checksum = 0
-    for name in _DYNAMICS.split():
-        checksum = zlib.crc32(np.float32(field_of(model, name)).tobytes(), checksum)
+    checksum = zlib.crc32(repr(model.opt).encode())
+    for name in filter(_DYNAMICS.match, dir(model)):
+        checksum = zlib.crc32(field_of(model, name).tobytes(), checksum)
     return checksum
 
 

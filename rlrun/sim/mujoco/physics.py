@@ -76,7 +76,7 @@ class Physics(nn.Module):
         """Why the loaded worlds will not move as they would have."""
         loaded = self._loaded_origin
         if loaded["model"] != self._origin["model"]:
-            return "the MuJoCo model has changed"
+            return "the model has changed, or the MuJoCo that compiles it"
         if loaded["engine"] != self.name:
             return f"the physics is now {self.name} in place of {loaded['engine']}"
         return None

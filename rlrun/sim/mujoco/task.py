@@ -4,7 +4,7 @@ import functools
 import inspect
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from torch import Tensor
 
@@ -35,19 +35,34 @@ class MujocoTask(Task):
     contacts: ClassVar["Contacts"] = {}
     camera: ClassVar[str | None] = None  # for videos. By default one follows the robot.
 
+    _given_model: object = None
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # A subclass has its own __init__, which may compile the model before it returns.
+        task = super().__new__(cls)
+        task._given_model = kwargs.get("model")
+        return task
+
+    def __init__(self, model: str | None = None) -> None:
+        """A `model` that is given as an argument is relative to the current folder."""
+        if model is not None:
+            self.model = model
+
     def make_model(self) -> Any:
         """The model as a `mujoco.MjSpec`. Override it to build one, or to edit the file's."""
         from rlrun.sim.mujoco.robot import read_spec
 
         if not self.model:
             raise UsageError(f"{type(self).__name__} must have a `model`, or a make_model().")
-        owners = [kind for kind in type(self).__mro__ if vars(kind).get("model") == self.model]
-        # Any other path was given as an argument, or in a notebook.
-        source = owners and getattr(inspect.getmodule(owners[-1]), "__file__", None)
-        folder = Path(source).parent if source else Path()
+        if is_given := self.model == self._given_model:
+            folder = Path()
+        else:
+            owners = [kind for kind in type(self).__mro__ if vars(kind).get("model") == self.model]
+            module = inspect.getmodule(owners[-1] if owners else type(self))
+            folder = Path(getattr(module, "__file__", "")).parent  # a notebook has no file
         path = folder / Path(self.model).expanduser()
         if not path.is_file():
-            hint = "" if owners else " Give its place as +env.kwargs.model=FILE."
+            hint = " Give its place as +env.kwargs.model=FILE." * is_given
             raise UsageError(f"The model {path.absolute()} does not exist.{hint}")
         return read_spec(path)
 
@@ -109,6 +124,12 @@ class MujocoTask(Task):
 def robot_of(task: MujocoTask) -> "Robot":
     """Private on the task, so that a user's task is free to have a `robot` of its own."""
     return task._robot
+
+
+def given_model(task: MujocoTask) -> Path | None:
+    """The file that its `model` argument names, if it took that as it was."""
+    path = Path(str(task.model)).expanduser().absolute()
+    return path if task.model == task._given_model and path.suffix and path.is_file() else None
 
 
 def compile_model(task: MujocoTask) -> None:

@@ -84,8 +84,7 @@ def load_task(config: TaskConfig) -> Task:
         missing = ", ".join(sorted(task_class.__abstractmethods__))
         raise UsageError(f"env.target={config.target} must define {missing}.")
     try:
-        located = config.located_model() if issubclass(task_class, MujocoTask) else {}
-        task = new_task(task_class, config.kwargs | located)
+        task = new_task(task_class, config.kwargs)
     except UsageError:
         raise
     except (TypeError, ValueError) as error:

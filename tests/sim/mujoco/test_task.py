@@ -1,5 +1,6 @@
 """`MujocoTask`, against plain MuJoCo loops."""
 
+import sys
 from pathlib import Path
 
 import mujoco
@@ -11,6 +12,7 @@ import robots
 from harness import TINY, Driver, assert_same_run, cli, logged, shell
 from rlrun.errors import RunError
 from rlrun.sim import use_servos
+from rlrun.sim.mujoco.parameters import fingerprint
 from robots import ARM, SLED, robot
 
 
@@ -206,6 +208,49 @@ def test_a_fault_in_a_task_is_named(member, message, monkeypatch):
 def test_a_setting_that_would_not_apply_is_refused(overrides, message):
     result = cli(f"train {TINY['ppo']} {overrides}")
     assert result.status == 2 and message in result.err, result.err
+
+
+BESIDE_ITS_MODEL = """
+from rlrun.sim import MujocoTask
+from robots import Sled
+
+class Named(Sled):
+    model, make_model = "sled.xml", MujocoTask.make_model
+
+class Chosen(Named):
+    def __init__(self, model="sled"):
+        self.model = f"{model}.xml"
+"""
+
+
+@pytest.mark.parametrize(
+    ("given", "mass"),
+    [("Named", 2), ("Named +env.kwargs.model=sled.xml", 7), ("Chosen +env.kwargs.model=sled", 2)],
+)
+def test_only_a_path_that_is_given_follows_the_current_folder(given, mass, monkeypatch):
+    Path("lib").mkdir()
+    Path("lib/beside.py").write_text(BESIDE_ITS_MODEL)
+    Path("lib/sled.xml").write_text(SLED)
+    Path("sled.xml").write_text(SLED.replace('mass="2"', 'mass="7"'))
+    monkeypatch.syspath_prepend("lib")
+    monkeypatch.delitem(sys.modules, "beside", raising=False)
+    with Driver(f"env=task env.target=beside:{given}", size=1) as driver:
+        assert driver.env._task.mj_model.body_mass[1] == mass
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ('name="x"', 'name="x" actuatorfrcrange="-1 1"', True),
+        ('name="sled"', 'name="sled" gravcomp="1"', True),
+        ("<option", '<option wind="1 0 0"', True),
+        ("<geom", '<geom rgba="1 0 0 1"', False),
+        ("<option", '<size memory="1M"/><option', False),
+    ],
+)
+def test_a_models_fingerprint_changes_with_its_physics_alone(old, new, matters):
+    before, after = map(mujoco.MjModel.from_xml_string, (SLED, SLED.replace(old, new)))
+    assert (fingerprint(before) != fingerprint(after)) == matters
 
 
 def test_a_contact_goes_to_a_body_whose_namesake_is_only_for_show(monkeypatch):
