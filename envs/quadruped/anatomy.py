@@ -1,6 +1,7 @@
 """Finds the legs of any quadruped from its geometry, and fits its model out for the task."""
 
 import itertools
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import mujoco
@@ -53,10 +54,13 @@ def fit_out(spec: Any, keyframe: str | None, kp: float | None, kv: float | None)
         _add_foot_sensors(spec, model, data, name, end)
 
     usual_kp = _KP_PER_MASS_AND_HEIGHT * model.body_subtreemass[model.jnt_bodyid[base]] * height
+    by_gains = defaultdict(list)  # since each call of `use_servos` compiles the model
     for actuator in ordered:
         own_kp, own_kv = servo_gains(model, actuator) or (kp or usual_kp, None)
         usual_kv = _KV_PER_KP * (kp or own_kp) if own_kv is None else own_kv
-        use_servos(spec, kp or own_kp, usual_kv if kv is None else kv, actuator)
+        by_gains[kp or own_kp, usual_kv if kv is None else kv].append(actuator)
+    for (stiffness, damping), alike in by_gains.items():
+        use_servos(spec, stiffness, damping, *alike)
     spec.option.timestep = TIMESTEP
     signs, levels = _mirror_signs(model, data, base, joints), [floor + end.radius for end in ends]
     return Anatomy(base, joints, ordered, stance, signs, float(height), levels)
